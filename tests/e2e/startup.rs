@@ -207,6 +207,18 @@ fn a_lone_log_is_adopted_with_or_without_a_preamble() {
 }
 
 #[test]
+fn a_lone_log_beside_the_log_folder_is_named_and_left() {
+    let launch = Launch::new();
+    live(&launch, LOG_ON, "SET k 1");
+    let lone = launch.dir().join("appendonly.aof");
+    fs::write(&lone, resp("SET k 0")).unwrap();
+    let server = launch.args(LOG_ON).start();
+    server.connect().expect("GET k", "\"1\"");
+    assert!(server.output().contains("appendonly.aof is not read"), "{}", server.output());
+    assert_eq!(fs::read(lone).unwrap(), resp("SET k 0"));
+}
+
+#[test]
 fn a_logged_script_that_fails_midway_keeps_what_it_wrote_until_then() {
     let script = r#"EVAL "redis.call('SET', 'k', 1) redis.call('LPUSH', 'k', 'x') redis.call('DEL', 'k')" 0"#;
     assert_eq!(value(&redis_log(&format!("{script};INCR k")), LOG_ON), "2");

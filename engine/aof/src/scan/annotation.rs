@@ -17,7 +17,8 @@ pub(super) fn timestamp(line: &[u8]) -> Option<u64> {
     u64::try_from(seconds).ok()?.checked_mul(1000)
 }
 
-/// Whether the line runs on through a zeroed sector. Redis would skip it, and the commands lost.
+/// Whether the line runs through a zeroed sector, or into one. Redis would skip it, and the
+/// commands lost.
 pub(super) fn spans_a_hole(line: &[u8]) -> bool {
-    memchr::memmem::find(line, &[0; 64]).is_some()
+    line.ends_with(&[0]) || memchr::memmem::find(line, &[0; 64]).is_some()
 }

@@ -144,6 +144,11 @@ fn redis_commands() {
             Damaged(CommandsFollow, 0),
         ),
         ("a lost EXEC", commands("MULTI; EXEB; MULTI; INCR n; EXEC"), Damaged(CommandsFollow, 29)),
+        (
+            "an overlong annotation that ends in zeros",
+            [&log[..], b"#", &[b'x'; 1020], &[0; 9], b"junk"].concat(),
+            Torn(63),
+        ),
         ("a hole in an annotation", hole, Damaged(CommandsFollow, 0)),
         (
             "an overlong annotation",

@@ -26,10 +26,12 @@ struct Operation {
     /// After the start-up, whose steps count too.
     work: Work,
     keeps_history: bool,
+    /// `appendonly`, for the operation and for the starts after it.
+    log_on: bool,
 }
 
 const fn operation(name: &'static str, before: Before, work: Work) -> Operation {
-    Operation { name, before, work, keeps_history: false }
+    Operation { name, before, work, keeps_history: false, log_on: true }
 }
 
 const OPERATIONS: &[Operation] = &[
@@ -51,6 +53,12 @@ const OPERATIONS: &[Operation] = &[
         rewrite(server)
     }),
     operation("a save", Before::Killed(save), save),
+    Operation { log_on: false, ..operation("a first save without a log", Before::Nothing, save) },
+    // Only a log that ends with the dump's data, or with none, lets a server start without it.
+    operation("a flush", Before::Killed(commit), |server| {
+        server.flush_all();
+        server.settle()
+    }),
     operation("turning the log off", Before::Killed(save), turn_off),
     operation("turning it off and on", Before::Killed(save), |server| {
         turn_off(server)?;
@@ -113,14 +121,17 @@ enum Fault {
     /// The next server runs without the log if it may, and saves.
     CrashThenNoLog,
     Error,
+    /// The next server runs without the log if it may, and saves nothing.
+    ErrorThenNoLog,
 }
 
-const FAULTS: [Fault; 5] = [
+const FAULTS: [Fault; 6] = [
     Fault::Crash(Outage::ProcessCrash),
     Fault::Crash(Outage::PowerCut),
     Fault::CrashesInARow,
     Fault::CrashThenNoLog,
     Fault::Error,
+    Fault::ErrorThenNoLog,
 ];
 
 /// Tells whether the operation has that many steps.
@@ -137,10 +148,10 @@ fn run(operation: &Operation, fault: Fault, step: u64, disk: FaultyDisk, seed: u
         }
     }
     match fault {
-        Fault::Error => disk.fail_after(step),
+        Fault::Error | Fault::ErrorThenNoLog => disk.fail_after(step),
         _ => disk.crash_after(step),
     }
-    if let Some(mut server) = world.try_start(true) {
+    if let Some(mut server) = world.try_start(operation.log_on) {
         // An error is an exit on a failed sync.
         (operation.work)(&mut server).ok();
     }
@@ -157,8 +168,12 @@ fn run(operation: &Operation, fault: Fault, step: u64, disk: FaultyDisk, seed: u
             }
         }
     }
-    if let Fault::CrashThenNoLog = fault {
-        save(&mut world.start(false)).unwrap();
+    if let Fault::CrashThenNoLog | Fault::ErrorThenNoLog = fault {
+        let mut server = world.start(false);
+        if let Fault::CrashThenNoLog = fault {
+            save(&mut server).unwrap();
+        }
+        drop(server);
         world.end_process(Outage::PowerCut);
         world.start(true);
         return was_hit;
@@ -166,7 +181,7 @@ fn run(operation: &Operation, fault: Fault, step: u64, disk: FaultyDisk, seed: u
     // The second start shows that the first has synced all that it served.
     for _ in 0..2 {
         world.assert_nothing_is_spoilt();
-        world.start(true);
+        world.start(operation.log_on);
         world.end_process(Outage::PowerCut);
     }
     if operation.keeps_history {

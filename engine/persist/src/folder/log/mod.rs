@@ -118,6 +118,14 @@ impl LogFolder {
             self.roll_back()?;
             remove_drafts(&*self.disk, &self.path, "")?;
         }
+        // A crash can leave it just after it was taken over, but so can a person: it stays.
+        if self.exists(&self.manifest_path())? && self.exists(&self.lone_path())? {
+            tracing::warn!(
+                "{} is not read, as the log is in {}. Move it away or delete it",
+                self.lone_path().display(),
+                self.path.display()
+            );
+        }
         Ok(())
     }
 

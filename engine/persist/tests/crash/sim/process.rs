@@ -61,6 +61,11 @@ impl<'a> Process<'a> {
         }
     }
 
+    pub(crate) fn flush_all(&mut self) {
+        self.data.transact(0, &[&[b"FLUSHALL"]]);
+        self.world.model.push(self.data.state(), self.data.offset);
+    }
+
     pub(crate) fn set_log(&mut self, is_on: bool) {
         if is_on { self.keeper.turn_on() } else { self.keeper.turn_off(&mut self.data) }
     }
