@@ -10,6 +10,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
+// AddressSanitizer watches only the system's allocator.
+#[cfg(sanitized)]
+use std::alloc::System as Jemalloc;
+#[cfg(not(sanitized))]
 use tikv_jemallocator::Jemalloc;
 
 /// Threads count in different cache lines, so that those which load a dump do not slow each other.
