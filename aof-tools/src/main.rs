@@ -11,7 +11,8 @@ Examples:
   aof-tools check backup.tar.gz
   aof-tools cat /var/lib/redis --since '10m ago' --match 'user:*'
   aof-tools history /var/lib/redis user:1
-  aof-tools convert /var/lib/redis --skip 3f9a01c2-18734 -o restored.rdb";
+  aof-tools convert /var/lib/redis --skip 3f9a01c2-18734 -o restored.rdb
+  aof-tools backup /var/lib/redis --to s3://backups/db1 --keep-within 7d";
 
 /// Inspects, checks and rewinds the append-only logs of AmberKV, Redis and Valkey.
 ///
@@ -57,6 +58,9 @@ subcommands! {
     Convert => convert,
     Replay => replay,
     Repair => repair,
+    Backup => backup,
+    Backups => backups,
+    Restore => restore,
 }
 
 fn main() -> ExitCode {

@@ -61,7 +61,7 @@ struct Sender<'a> {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
-        let input = Input::open(&self.path)?;
+        let input = Input::open_for(&self.path, &self.selectors)?;
         let selection = Timeline::new(&input)?.select(&self.selectors)?;
         if self.speed.is_some() || self.base_rules.replace {
             selection.play(&mut Rehearsal(&self))?;

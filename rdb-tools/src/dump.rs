@@ -7,17 +7,17 @@ use amber_disk::{Disk, DiskError, Mapping, RealDisk};
 use amber_rdb::{CopyError, Key, Position, Reader, Record, WriteError};
 use clap::Args;
 
-use crate::Problem;
 use crate::origin::Origin;
+use crate::{Problem, stored};
 
-const USUAL_NAME: &str = "dump.rdb";
+pub(crate) const USUAL_NAME: &str = "dump.rdb";
 const USUAL_LOG_NAMES: [&str; 2] = ["appendonlydir", "appendonly.aof"];
 
 /// The argument of a command that reads one dump.
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub struct Input {
-    /// A dump (plain, gzip or zstd), the data folder that holds it, or - for standard input
+    /// A dump (plain, gzip or zstd), a data folder, a destination of backups, or - for stdin
     pub file: PathBuf,
 }
 
@@ -44,7 +44,7 @@ pub struct Dump {
 }
 
 impl Dump {
-    /// Opens a file, `-`, or a folder's `dump.rdb` or only `*.rdb`.
+    /// Opens a file, `-`, a folder's `dump.rdb` or only `*.rdb`, or a destination's newest snapshot.
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let dump = Self::open_with(path, has_header)?;
         match dump.compression_problem() {
@@ -64,6 +64,9 @@ impl Dump {
     }
 
     pub(crate) fn open_with(path: &Path, promising: fn(&[u8]) -> bool) -> Result<Self, Failure> {
+        if stored::is_destination(path) {
+            return stored::open(path, None);
+        }
         let mut file = path.to_owned();
         if path != Path::new("-") && path.is_dir() {
             file = find_in(path)?;

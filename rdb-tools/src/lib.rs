@@ -1,5 +1,7 @@
 //! Inspects, checks and converts the dumps of Redis, Valkey and AmberKV.
 
+pub mod backup;
+pub mod backups;
 pub mod check;
 pub mod convert;
 pub mod diff;
@@ -17,9 +19,11 @@ mod problem;
 pub mod repair;
 pub mod replay;
 pub mod report;
+pub mod restore;
 mod seal;
 mod sorter;
 pub mod split;
+mod stored;
 pub mod summary;
 mod tally;
 mod top;

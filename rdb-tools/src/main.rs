@@ -11,6 +11,7 @@ Examples:
   rdb-tools check /var/lib/redis
   rdb-tools export dump.rdb.gz --format json --match 'user:*'
   rdb-tools convert dump.rdb -o old.rdb --to redis-7.2
+  rdb-tools backup --from redis://db1 --to s3://backups/db1 --keep-daily 14
 
 Exit status: 0 if all is well, 1 if the answer is no (damaged, different, not found),
 2 if the job could not be done.";
@@ -48,6 +49,9 @@ subcommands! {
     Split: split,
     Repair: repair,
     Replay: replay,
+    Backup: backup,
+    Backups: backups,
+    Restore: restore,
 }
 
 /// Inspects, checks and converts the dumps of Redis, Valkey and AmberKV.

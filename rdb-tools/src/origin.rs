@@ -46,7 +46,7 @@ impl Origin {
         Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
     }
 
-    fn note(&mut self, name: &[u8], value: Element<'_>) {
+    pub(crate) fn note(&mut self, name: &[u8], value: Element<'_>) {
         let writer = match name {
             b"amberkv-ver" => Product::AmberKV,
             b"valkey-ver" => Product::Valkey,

@@ -4,14 +4,13 @@ mod rewind;
 mod target;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use amber_cli::{Answer, Counted, Failure, Output, TargetArgs, Time, print_report};
+use amber_cli::{Answer, Counted, Failure, NewFolder, Output, TargetArgs, Time, print_report};
 use amber_store::Store;
 use serde::Serialize;
 
 use crate::data::key_count;
-use crate::new_folder::NewFolder;
 use crate::{Databases, Input, PATH_HELP, Selectors, Timeline, shown};
 use rewind::{Failed, rewind};
 
@@ -29,9 +28,17 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    options: Options,
+}
+
+/// Which data is wanted, and for which server.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct Options {
+    #[command(flatten)]
     databases: Databases,
     #[command(flatten)]
-    selectors: Selectors,
+    pub(crate) selectors: Selectors,
     /// Leave out the commands that are unknown, or that fail after a --skip
     #[arg(long, help_heading = "Going back")]
     skip_failing: bool,
@@ -62,33 +69,9 @@ struct Converted {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
-        let input = Input::open(&self.path)?;
-        let (folder, mut dump) = self.create_output(&input)?;
-        let selection = Timeline::new(&input)?.select(&self.selectors)?;
-        let (mut data, failed) = rewind(&selection, self.databases, &self.target.drop)?;
-        if failed.count > 0 && !self.skip_failing {
-            return Err(failed.refusal());
-        }
-        let as_of = selection.moment();
-        let expired_by_then = data.expire(as_of);
-        let store = data.store();
-
-        target::write_dump(store, as_of, &self.target, &mut dump)?;
-        dump.commit()?;
-        folder.map(|folder| folder.commit(self.target.version())).transpose()?;
-
-        let converted = Converted {
-            output: shown(&self.output),
-            keys: key_count(store),
-            as_of,
-            expired_by_then,
-            expired_since: count_expired(store, Time::now()),
-            stopped_before: selection.stopped_before,
-            skipped: selection.skipped,
-            failed,
-        };
-        print_report(&converted, json)?;
-        Ok(Answer::Yes)
+        let input = Input::open_for(&self.path, &self.options.selectors)?;
+        let (folder, dump) = self.create_output(&input)?;
+        self.options.convert(&input, (folder, dump), &self.output, json)
     }
 
     fn create_output(&self, input: &Input) -> Result<(Option<NewFolder>, Output), Failure> {
@@ -102,6 +85,43 @@ impl Args {
                 Ok((Some(folder), dump))
             }
         }
+    }
+}
+
+impl Options {
+    /// Writes the dump, and then makes the folder of it, if there is to be one.
+    pub(crate) fn convert(
+        &self,
+        input: &Input,
+        (folder, mut dump): (Option<NewFolder>, Output),
+        output: &Path,
+        json: bool,
+    ) -> Result<Answer, Failure> {
+        let selection = Timeline::new(input)?.select(&self.selectors)?;
+        let (mut data, failed) = rewind(&selection, self.databases, &self.target.drop)?;
+        if failed.count > 0 && !self.skip_failing {
+            return Err(failed.refusal());
+        }
+        let as_of = selection.moment();
+        let expired_by_then = data.expire(as_of);
+        let store = data.store();
+
+        target::write_dump(store, as_of, &self.target, &mut dump)?;
+        dump.commit()?;
+        folder.map(|folder| folder.commit(self.target.version())).transpose()?;
+
+        let converted = Converted {
+            output: shown(output),
+            keys: key_count(store),
+            as_of,
+            expired_by_then,
+            expired_since: count_expired(store, Time::now()),
+            stopped_before: selection.stopped_before,
+            skipped: selection.skipped,
+            failed,
+        };
+        print_report(&converted, json)?;
+        Ok(Answer::Yes)
     }
 }
 

@@ -1,22 +1,24 @@
 //! The log that a path means, held still: unpacked if need be, and safe from a server's rewrites.
 
 mod packed;
+mod stored;
 mod view;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use amber_aof::{Manifest, Source, archive};
-use amber_cli::Failure;
+use amber_backup::Kind;
+use amber_cli::{Failure, Time};
 use amber_disk::{Disk, DiskError, RealDisk};
 
-use crate::shown;
+use crate::{Selectors, shown};
 use view::View;
 
 /// The help text of every command's `PATH`.
-pub const PATH_HELP: &str = "A data folder, an AOF folder, a manifest, one file or a tar archive";
+pub const PATH_HELP: &str = "A data folder, an AOF folder, a manifest, one file, a tar archive, or a destination of backups";
 
 /// How often a folder is opened at most, while rewrites change it.
 const ATTEMPTS: u32 = 100;
@@ -32,11 +34,24 @@ pub struct Input {
     source: Source,
     /// An archive that cannot be listed is no obstacle to reading the live log.
     archived: Result<Vec<Source>, DiskError>,
+    complete_until: Option<Time>,
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self, Failure> {
-        if packed::is_packed(path) {
+        Self::open_part(path, None)
+    }
+
+    /// Of a backup, this fetches no more than the selectors need.
+    pub fn open_for(path: &Path, selectors: &Selectors) -> Result<Self, Failure> {
+        Self::open_part(path, Some(selectors))
+    }
+
+    fn open_part(path: &Path, selectors: Option<&Selectors>) -> Result<Self, Failure> {
+        // A data folder that also holds backups stands for its own log.
+        if Kind::Log.is_kept_at(path) && Source::find(&RealDisk, path).is_err() {
+            return Self::of_backups(path, selectors);
+        } else if packed::is_packed(path) {
             let (view, source) = packed::unpack(path)?;
             return Ok(Self::new(path, view, source));
         }
@@ -67,7 +82,7 @@ impl Input {
                 .map(|listed| listed.into_iter().map(|generation| generation.source).collect()),
             _ => Ok(Vec::new()),
         };
-        Self { path: path.to_owned(), view, source, archived }
+        Self { path: path.to_owned(), view, source, archived, complete_until: None }
     }
 
     /// As it was given.
@@ -88,6 +103,15 @@ impl Input {
     /// The generations before the live log, oldest first.
     pub fn archived(&self) -> Result<&[Source], Failure> {
         self.archived.as_deref().map_err(Failure::from)
+    }
+
+    /// For a backup, the time before which it has every write.
+    pub(crate) fn complete_until(&self) -> Option<Time> {
+        self.complete_until
+    }
+
+    pub(crate) fn system_metadata(&self, path: &Path) -> std::io::Result<fs::Metadata> {
+        self.view.system_metadata(path)
     }
 
     /// Whether the files are copies, so that their paths mean nothing to other programs.

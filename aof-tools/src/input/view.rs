@@ -47,6 +47,11 @@ impl View {
         }
     }
 
+    /// Of the very file that `path` leads to here, whatever has taken its name since.
+    pub(super) fn system_metadata(&self, path: &Path) -> io::Result<fs::Metadata> {
+        self.members.get(path).map_or_else(|| path.metadata(), |member| member.file.metadata())
+    }
+
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.members.keys().map(PathBuf::as_path)
     }
@@ -173,7 +178,8 @@ impl File for Member {
         read_only(Operation::Reserve, &self.path)
     }
 
+    /// Secures what its writer has written, which changes nothing that can be read.
     fn sync(&self) -> Result<()> {
-        read_only(Operation::Sync, &self.path)
+        self.file.sync_data().map_err(self.failed(Operation::Sync))
     }
 }

@@ -11,9 +11,9 @@ use amber_cli::{Failure, Time};
 use amber_disk::{Disk, FolderLock, LOCK_FILE, RealDisk};
 use tempfile::TempDir;
 
-use super::folder_of;
-use crate::in_use::writer_of;
 use crate::{Input, shown};
+use amber_cli::writer_of;
+use amber_disk::folder_of;
 
 pub(super) struct InPlace {
     /// The one with the log's files.
@@ -28,15 +28,12 @@ impl InPlace {
         let refuse = |why: &str| Err(Failure::Unable(format!("{given} {why}, or pass -o DIR")));
         let name = source.path().file_name().unwrap_or_default().to_string_lossy();
         let folder = folder_of(source.path()).to_owned();
-        let data_folder = match source {
-            _ if input.is_packed() => return refuse("is packed. Unpack it"),
-            Source::File(_) if FileNames::of(&name).is_some() => {
-                return refuse("is one file of a log. Name its folder");
-            }
-            Source::File(_) => folder.clone(),
-            Source::Manifest(_) if folder.file_name().is_some() => folder_of(&folder).to_owned(),
-            Source::Manifest(_) => folder.join(".."),
-        };
+        if input.is_packed() {
+            return refuse("is packed. Unpack it");
+        } else if matches!(source, Source::File(_)) && FileNames::of(&name).is_some() {
+            return refuse("is one file of a log. Name its folder");
+        }
+        let data_folder = source.data_folder();
         let was_served = data_folder.join(LOCK_FILE).exists();
         let lock = match was_served.then(|| RealDisk.lock_folder(&data_folder)).transpose() {
             Err(error) if error.is_locked() => {

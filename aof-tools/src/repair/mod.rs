@@ -17,8 +17,9 @@ use tempfile::TempDir;
 use self::in_place::InPlace;
 pub use self::rehearsal::Rehearsal;
 use self::report::Report;
-use crate::new_folder::NewFolder;
 use crate::{Databases, Input, PATH_HELP, shown};
+use amber_cli::NewFolder;
+use amber_disk::folder_of;
 
 /// Mend a log, or save what is intact in it
 #[derive(clap::Args)]
@@ -133,8 +134,4 @@ fn copy_permissions(source: &Source, draft: &Path) -> std::io::Result<()> {
             fs::Permissions::from_mode(file.metadata()?.mode() & allowed),
         )
     })
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -54,10 +54,12 @@ pub(crate) struct FileTag(u32);
 
 impl FileTag {
     pub(crate) fn of(file: &FileReport) -> Self {
-        let digest = match file.id {
-            Some(id) => crc64::checksum(id.to_string().as_bytes()),
-            None => crc64::checksum(file.path.file_name().unwrap_or_default().as_bytes()),
-        };
+        let name = file.path.file_name().unwrap_or_default();
+        Self::new(name.as_bytes(), file.id.map(|id| id.to_string()).as_deref())
+    }
+
+    pub(crate) fn new(name: &[u8], id: Option<&str>) -> Self {
+        let digest = crc64::checksum(id.map_or(name, str::as_bytes));
         Self(digest as u32)
     }
 }

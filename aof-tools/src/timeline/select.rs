@@ -27,6 +27,12 @@ pub struct Selectors {
     pub skip: Vec<CommandId>,
 }
 
+impl Selectors {
+    pub(crate) fn goes_to_the_end(&self) -> bool {
+        self.until.is_none() && self.before.is_none()
+    }
+}
+
 /// A base and the commands after it, which are known to be there and intact.
 pub struct Selection<'a> {
     generations: Vec<Generation<'a>>,
@@ -106,7 +112,7 @@ impl<'a> Timeline<'a> {
 
     /// The newest generation that had begun by then, if its record goes on that far.
     fn generation_at(&self, Time(at): Time) -> Result<usize, Failure> {
-        let mut next_takes_over = false;
+        let mut next_takes_over = self.input.complete_until() >= Some(Time(at));
         for (index, generation) in self.generations.iter().enumerate().rev() {
             let mut survey = Survey::new(Stop::Never, &[]);
             let report = generation.walk_whole(&mut survey)?;
@@ -131,7 +137,7 @@ impl<'a> Timeline<'a> {
 
     fn moment(&self, stop: Stop, survey: &Survey, report: &Report) -> Result<Time, Failure> {
         match (stop, &survey.stopped_at) {
-            (Stop::Never, _) => Ok(Time::now()),
+            (Stop::Never, _) => Ok(self.input.complete_until().unwrap_or_else(Time::now)),
             (Stop::After(at), _) if survey.ends_untimed => {
                 Err(self.unreachable(at, ", as the commands around it have no timestamps")?)
             }
@@ -204,7 +210,7 @@ fn stop_in(is_last: bool, stop: Stop) -> Stop {
 }
 
 impl Selection<'_> {
-    /// As of when keys expire: the stop, or else the present.
+    /// As of when keys expire: the stop, or else the present or the time of the backup.
     pub fn moment(&self) -> Time {
         self.moment
     }

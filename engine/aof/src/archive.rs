@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use amber_disk::{Access, Disk, Result};
 
 use crate::frame::{MAX_ANNOTATION, Opening};
-use crate::{Entry, FileNames, Manifest, SegmentId, Source};
+use crate::{Entry, FileNames, Manifest, Predecessor, SegmentId, Source};
 
 /// Inside the AOF folder.
 pub const FOLDER: &str = "archive";
@@ -93,10 +93,14 @@ pub fn folders(disk: &dyn Disk, aof_folder: &Path) -> Result<Vec<(Name, PathBuf)
 /// or has lost its end.
 pub fn continues(disk: &dyn Disk, earlier: &Source, later: &Source) -> Result<bool> {
     let last = opening(disk, earlier, <[Entry]>::last)?;
-    let stated = opening(disk, later, <[Entry]>::first)?.and_then(|(first, _)| first.predecessor);
     Ok(last
-        .zip(stated)
+        .zip(predecessor(disk, later)?)
         .is_some_and(|((last, size), stated)| Some(last.id) == stated.id && size >= stated.len))
+}
+
+/// The segment at whose end the generation's base was cut, if it says so.
+pub fn predecessor(disk: &dyn Disk, generation: &Source) -> Result<Option<Predecessor>> {
+    Ok(opening(disk, generation, <[Entry]>::first)?.and_then(|(first, _)| first.predecessor))
 }
 
 /// The opening frame of a segment, and the segment's size.

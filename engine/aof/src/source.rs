@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use amber_disk::{Access, Disk, DiskError};
+use amber_disk::{Access, Disk, DiskError, folder_of};
 
 use crate::{FileNames, Manifest};
 
@@ -33,6 +33,16 @@ impl Source {
     pub fn path(&self) -> &Path {
         let (Self::Manifest(path) | Self::File(path)) = self;
         path
+    }
+
+    /// The server's `dir`, if the log is where a server keeps it.
+    pub fn data_folder(&self) -> PathBuf {
+        let folder = folder_of(self.path());
+        match self {
+            Self::File(_) => folder.to_owned(),
+            Self::Manifest(_) if folder.file_name().is_some() => folder_of(folder).to_owned(),
+            Self::Manifest(_) => folder.join(".."),
+        }
     }
 
     /// The log called `names` in an AOF folder. `None` if there is no such folder, or if it has

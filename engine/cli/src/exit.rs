@@ -38,6 +38,13 @@ impl Failure {
             _ => Self::Unable(format!("cannot write the output: {error}")),
         }
     }
+
+    pub fn into_message(self) -> String {
+        match self {
+            Self::No(message) | Self::Unable(message) => message,
+            Self::PipeClosed => "the output was closed".into(),
+        }
+    }
 }
 
 impl<E: std::error::Error> From<E> for Failure {

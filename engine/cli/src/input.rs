@@ -32,6 +32,14 @@ impl Compression {
             _ => None,
         }
     }
+
+    /// It sets no limit to what `source` expands to.
+    pub fn decoder<'a>(self, source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(source)),
+            Self::Zstd => Box::new(zstd::Decoder::new(source)?),
+        })
+    }
 }
 
 impl fmt::Display for Compression {
@@ -69,8 +77,7 @@ impl Unpacked {
         let source = Metered { source: Cursor::new(start).chain(source), taken: Rc::clone(&taken) };
         let reader: Box<dyn Read> = match compression {
             None => Box::new(source),
-            Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(source)),
-            Some(Compression::Zstd) => Box::new(zstd::Decoder::new(source)?),
+            Some(compression) => compression.decoder(source)?,
         };
         Ok(Self { reader, compression, taken, given: 0 })
     }

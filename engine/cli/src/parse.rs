@@ -1,6 +1,7 @@
 //! Times, spans and sizes as people type them.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
 
@@ -41,6 +42,13 @@ fn parse_time(text: &str, Time(now): Time) -> Option<i64> {
 /// A length of time, typed as `500ms`, `26h` or `1d 12h`. A day is 24 hours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Millis(pub i64);
+
+impl Millis {
+    /// At least a millisecond, as a time-out of zero means none.
+    pub fn duration(self) -> Duration {
+        Duration::from_millis(self.0.max(1) as u64)
+    }
+}
 
 impl FromStr for Millis {
     type Err = &'static str;

@@ -1,9 +1,10 @@
 //! Numbers, times and keys as people read them.
 
 use std::fmt::{self, Display, Write};
+use std::path::Path;
 
 use indicatif::{HumanBytes, HumanCount};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Bytes, as `1.50 MiB`.
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +37,7 @@ impl Display for Counted<'_> {
 }
 
 /// Unix milliseconds, as RFC 3339 in UTC, in JSON too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
 impl Time {
@@ -59,6 +60,17 @@ impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// A path as text that is safe on a terminal.
+pub fn shown(path: &Path) -> String {
+    Escaped(path.as_os_str().as_encoded_bytes()).to_string()
 }
 
 /// Users' bytes as text that cannot steer a terminal, in JSON too. What is not printable UTF-8

@@ -27,6 +27,11 @@ pub use stream::{Reader, Writer};
 /// The file in a data folder that [`Disk::lock_folder`] locks. It holds no data and is never removed.
 pub const LOCK_FILE: &str = "amberkv.lock";
 
+/// The folder that holds `file`; `.` for a bare name.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// Folders and the names in them.
 pub trait Disk: Send + Sync {
     /// Creates an empty file for reading and writing. Fails if the name is taken.

@@ -14,7 +14,7 @@ mod recovery;
 mod settings;
 
 pub use dataset::{Dataset, Expired, Loader, Taken, Unloadable};
-pub use folder::Archived;
+pub use folder::{Archived, dump_ahead_of_log};
 pub use job::{Done, Job};
 pub use keeper::{Attempts, Keeper, Kind, Mode, NotNow, Order, Progress, Status};
 pub use recovery::{Refusal, Start, recover};

@@ -7,6 +7,7 @@ mod number;
 mod reply;
 mod request;
 mod slot;
+pub mod sync;
 mod words;
 
 pub use encode::{write_array_header, write_bulk, write_command};

@@ -39,7 +39,8 @@ impl SegmentId {
         Self(!self.0)
     }
 
-    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+    /// From the hexadecimal digits that it displays as.
+    pub fn parse(text: &[u8]) -> Option<Self> {
         hex::parse(text).map(Self)
     }
 }

@@ -3,10 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use amber_disk::{DiskError, File};
+use amber_disk::{DiskError, File, folder_of};
 use amber_rdb::salvage::{Salvage, Suspects};
 
-use super::listing::{folder_of, opening};
+use super::listing::opening;
 use super::segments::Job;
 use super::{Mend, Rehearsal, RepairError};
 use crate::frame::Opening;

@@ -6,7 +6,7 @@ use std::path::Path;
 use amber_disk::{Access, Disk, Reader, Writer};
 
 use super::Repaired;
-use super::listing::folder_of;
+use amber_disk::folder_of;
 
 const REBUILT_MANIFEST: &str = "rebuilt";
 

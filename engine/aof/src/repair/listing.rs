@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use amber_disk::{Access, Disk, File, Result as DiskResult};
+use amber_disk::{Access, Disk, File, Result as DiskResult, folder_of};
 
 use super::RepairError;
 use crate::frame::{MAX_ANNOTATION, Opening};
@@ -69,10 +69,6 @@ impl Listing {
     pub(super) fn is_lone(&self) -> bool {
         matches!(self.source, Source::File(_))
     }
-}
-
-pub(super) fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 pub(super) fn opening(file: &dyn File) -> DiskResult<Option<Opening>> {

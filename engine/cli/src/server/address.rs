@@ -11,11 +11,14 @@ use fluent_uri::Uri;
 
 use super::Stream;
 
-const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT] or unix:///PATH, \
-    with special characters percent-encoded. The password can also be put in REDISCLI_AUTH";
+const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT], rediss://… or \
+    unix:///PATH, with special characters percent-encoded. The password can also be put in \
+    REDISCLI_AUTH";
 
 pub(super) struct Address {
     place: Place,
+    /// The host's name, if the connection is to use TLS.
+    pub(super) tls_host: Option<String>,
     /// The arguments of `AUTH`; none if there is no password.
     pub(super) login: Vec<Vec<u8>>,
 }
@@ -31,17 +34,18 @@ impl Address {
         let url = Uri::parse(url.trim()).map_err(|_| MALFORMED)?;
         let is_plain = !url.has_query() && !url.has_fragment();
         let authority = url.authority().filter(|_| is_plain).ok_or(MALFORMED)?;
-        let place = match (&*url.scheme().as_str().to_ascii_lowercase(), url.path().as_str()) {
-            ("rediss", _) => return Err("TLS is not supported: connect through a tunnel instead"),
+        let scheme = url.scheme().as_str().to_ascii_lowercase();
+        let tls_host = (scheme == "rediss").then(|| authority.host().replace(['[', ']'], ""));
+        let place = match (&*scheme, url.path().as_str()) {
             ("unix", _) if authority.host().is_empty() => {
                 let path = url.path().decode().to_bytes().into_owned();
                 Place::Unix(std::ffi::OsString::from_vec(path).into())
             }
-            ("redis", "" | "/" | "/0") if !authority.host().is_empty() => {
+            ("redis" | "rediss", "" | "/" | "/0") if !authority.host().is_empty() => {
                 let port = authority.port_to_u16().map_err(|_| MALFORMED)?.unwrap_or(6379);
                 Place::Tcp(format!("{}:{port}", authority.host()))
             }
-            ("redis", path) if path.trim_start_matches('/').parse::<u32>().is_ok() => {
+            ("redis" | "rediss", path) if path.trim_start_matches('/').parse::<u32>().is_ok() => {
                 return Err("each key keeps its database, so leave the number out of the URL");
             }
             _ => return Err(MALFORMED),
@@ -56,7 +60,7 @@ impl Address {
         }
         // As for redis-cli, a lone word before the `@` is then the password.
         let login = [user, password].into_iter().filter(|word| !word.is_empty()).collect();
-        Ok(Self { place, login })
+        Ok(Self { place, tls_host, login })
     }
 
     pub(super) fn connect(&self, timeout: Duration) -> io::Result<Box<dyn Stream>> {

@@ -1,14 +1,15 @@
 //! A pipelined connection to a live server.
 
 mod address;
+mod tls;
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::time::Duration;
+use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use amber_resp::client::{Client, Value};
 
 use crate::{Escaped, Failure, Millis};
 use address::Address;
+use tls::TlsArgs;
 
 /// A pipeline is sent once it has this many commands, or this many bytes.
 const MAX_QUEUED: usize = 1000;
@@ -18,12 +19,22 @@ const MAX_QUEUED_BYTES: usize = 1 << 20;
 #[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct ServerArgs {
-    /// The server: redis://USER:PASSWORD@HOST:PORT or unix:///PATH. REDISCLI_AUTH can hold the password
+    /// The server: redis://USER:PASSWORD@HOST:PORT, rediss://… or unix:///PATH. REDISCLI_AUTH can hold the password
     #[arg(long = "to", value_name = "URL")]
     url: String,
+    #[command(flatten)]
+    connection: ConnectArgs,
+}
+
+/// How to talk to a server.
+#[derive(Clone, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct ConnectArgs {
     /// Give up when the server is silent for this long
     #[arg(long, value_name = "DURATION", default_value = "60s")]
     timeout: Millis,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 trait Stream: Read + Write {}
@@ -43,11 +54,18 @@ pub struct Server {
 impl ServerArgs {
     /// Connects and logs in.
     pub fn connect(&self) -> Result<Server, Failure> {
-        let address = Address::parse(&self.url).map_err(|why| Failure::Unable(why.into()))?;
-        let timeout = Duration::from_millis(self.timeout.0.max(1) as u64);
+        self.connection.connect(&self.url)
+    }
+}
+
+impl ConnectArgs {
+    /// Connects and logs in.
+    pub fn connect(&self, url: &str) -> Result<Server, Failure> {
+        let address = Address::parse(url).map_err(|why| Failure::Unable(why.into()))?;
         let stream = address
-            .connect(timeout)
+            .connect(self.timeout.duration())
             .map_err(|error| Failure::Unable(format!("cannot connect to {address}: {error}")))?;
+        let stream = self.tls.wrap(stream, address.tls_host.as_deref())?;
         let greeting = match &address.login[..] {
             [] => vec![b"PING".to_vec()],
             login => [&[b"AUTH".to_vec()], login].concat(),
@@ -127,10 +145,24 @@ impl Server {
         Ok(replies)
     }
 
-    fn lost(&self, error: &io::Error) -> Failure {
+    /// Sends a command whose answer is no ordinary reply, and is to be read from [`Self::input`].
+    pub fn send(&mut self, words: &[&[u8]]) -> Result<(), Failure> {
+        self.client.queue(words);
+        self.client.flush().map_err(|error| self.lost(&error))
+    }
+
+    pub fn input(&mut self) -> &mut dyn BufRead {
+        self.client.stream()
+    }
+
+    /// How a command ends that meets `error` on this connection.
+    pub fn lost(&self, error: &io::Error) -> Failure {
         Failure::Unable(match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
                 format!("{} did not answer in time. --timeout allows it longer", self.address)
+            }
+            _ if error.get_ref().is_some_and(|cause| cause.is::<amber_tls::rustls::Error>()) => {
+                format!("TLS with {} failed: {error}. See --cacert, --sni and --cert", self.address)
             }
             _ => format!("lost the connection to {}: {error}", self.address),
         })

@@ -20,6 +20,20 @@ pub(crate) struct DumpFile {
     pub(crate) path: PathBuf,
 }
 
+/// A dump that a server saved in `folder` while its log was off.
+pub fn dump_ahead_of_log(disk: Arc<dyn Disk>, folder: &Path) -> Result<Option<PathBuf>> {
+    for name in disk.list(folder)? {
+        let Some(name) = name.to_str().and_then(|name| name.strip_suffix(".origin")) else {
+            continue;
+        };
+        let dump = DumpFile::new(&disk, folder, name);
+        if let Some((_, Some(Standing { in_log: false, .. }))) = dump.identify()? {
+            return Ok(Some(dump.path));
+        }
+    }
+    Ok(None)
+}
+
 impl DumpFile {
     pub(crate) fn new(disk: &Arc<dyn Disk>, folder: &Path, name: &str) -> Self {
         Self { disk: disk.clone(), folder: folder.to_owned(), path: folder.join(name) }

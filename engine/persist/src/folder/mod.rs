@@ -14,6 +14,7 @@ use amber_disk::{Access, Disk, DiskError, Operation, Reader, Result, Writer};
 pub use archive::Archived;
 pub(crate) use archive::Trim;
 pub(crate) use dump::DumpFile;
+pub use dump::dump_ahead_of_log;
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use log::{BaseDraft, LogFolder};
 pub(crate) use origin::Standing;

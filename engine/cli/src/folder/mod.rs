@@ -1,17 +1,20 @@
 //! A data folder made from a dump. It starts with the log on or off.
 
+mod in_use;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use amber_aof::{Entry, FileNames, Manifest, Source};
-use amber_cli::{Failure, Time, warn};
 use amber_disk::{Disk, FolderLock, LOCK_FILE, RealDisk};
 use amber_rdb::Version;
 use tempfile::TempDir;
 
-use crate::in_use::writer_of;
-use crate::shown;
+use crate::{Failure, Time, shown, warn};
+use in_use::redis_in;
+pub use in_use::writer_of;
 
 const LOG_FOLDER: &str = "appendonlydir";
 const LOG_FILE: &str = "appendonly.aof";
@@ -21,7 +24,7 @@ const DATA: [&str; 4] = [LOG_FOLDER, LOG_FILE, DUMP, "dump.rdb.origin"];
 
 /// The files are made inside the folder, which may be a mount point, under a name that no server
 /// reads. Dropping this before [`Self::commit`] leaves the folder as it was.
-pub(crate) struct NewFolder {
+pub struct NewFolder {
     draft: TempDir,
     path: PathBuf,
     _lock: Option<FolderLock>,
@@ -39,7 +42,7 @@ impl Drop for MadeFolder {
 
 impl NewFolder {
     /// Refuses a folder in use, one whose data is `input`, and without `force` one that has data.
-    pub(crate) fn create(path: &Path, force: bool, input: &Path) -> Result<Self, Failure> {
+    pub fn create(path: &Path, force: bool, input: &Path) -> Result<Self, Failure> {
         let refuse = |why| Err(Failure::Unable(format!("{} {why}", shown(path))));
         let input = input.canonicalize().unwrap_or_default();
         let present = present_in(path);
@@ -51,40 +54,38 @@ impl NewFolder {
         let lock = was_served.then(|| RealDisk.lock_folder(path)).transpose()?;
         let manifest = path.join(LOG_FOLDER).join(FileNames(LOG_FILE).manifest());
         let logs = [Source::Manifest(manifest), Source::File(path.join(LOG_FILE))];
-        if logs.iter().any(|log| writer_of(log).is_some()) {
+        if logs.iter().find_map(writer_of).or_else(|| redis_in(path)).is_some() {
             return refuse("is in use by a server. Stop it, or name another folder");
         }
         if !present.is_empty() && !force {
             return refuse("has data. Name another folder, or pass --force to move that aside");
         }
         let made = MadeFolder((!path.is_dir()).then(|| path.to_owned()));
-        if made.0.is_some() {
-            RealDisk.create_folder(path)?;
-        }
+        fs::create_dir_all(path).map_err(unwritable(path))?;
         let draft = TempDir::with_prefix_in(".unfinished-", path).map_err(unwritable(path))?;
         Ok(Self { draft, path: path.to_owned(), _lock: lock, made })
     }
 
     /// Where the dump is to be written before [`Self::commit`].
-    pub(crate) fn dump_path(&self) -> PathBuf {
+    pub fn dump_path(&self) -> PathBuf {
         self.draft.path().join(DUMP)
     }
 
-    /// `version` is that of the dump.
-    pub(crate) fn commit(self, version: Option<Version>) -> Result<(), Failure> {
-        let has_manifest = version != Some(Version::REDIS_6_2);
+    /// `version` is that of the dump. For a server before Redis 7 the log is a lone file.
+    pub fn commit(self, version: Option<Version>) -> Result<(), Failure> {
+        let has_manifest = version.is_none_or(Version::has_functions);
         self.make_log(has_manifest).and_then(|()| self.publish()).map_err(unwritable(&self.path))
     }
 
     /// The empty folder in which a log is to be written before [`Self::commit_log`].
-    pub(crate) fn begin_log(&self) -> Result<PathBuf, Failure> {
+    pub fn begin_log(&self) -> Result<PathBuf, Failure> {
         let folder = self.draft.path().join(LOG_FOLDER);
         fs::create_dir(&folder).map_err(unwritable(&self.path))?;
         Ok(folder)
     }
 
     /// `log` is complete and synced.
-    pub(crate) fn commit_log(self, log: &Source) -> Result<(), Failure> {
+    pub fn commit_log(self, log: &Source) -> Result<(), Failure> {
         let draft = self.draft.path();
         let arranged = match log {
             Source::Manifest(_) => Ok(()),
@@ -117,17 +118,33 @@ impl NewFolder {
 
     /// A crash leaves every old file, and never a new one beside an old one.
     fn publish(&self) -> io::Result<()> {
+        let folder = self.path.metadata()?;
+        if self.draft.path().metadata()?.uid() == 0 && folder.uid() != 0 {
+            hand_over(self.draft.path(), &folder)?;
+        }
         let old = present_in(&self.path);
         if !old.is_empty() {
             let aside = self.path.join(format!("replaced-{}", Time::now().0));
             fs::create_dir(&aside)?;
             move_into(&old, &aside)?;
             sync(&self.path)?;
-            warn(format_args!("aof-tools: the earlier data is now in {}", shown(&aside)));
+            warn(format_args!("note: the earlier data is now in {}", shown(&aside)));
         }
         move_into(&present_in(self.draft.path()), &self.path)?;
         self.made.0.iter().try_for_each(|made| sync(&made.join("..")))
     }
+}
+
+/// What root makes in a server's folder would be closed to that server.
+fn hand_over(draft: &Path, folder: &fs::Metadata) -> io::Result<()> {
+    for entry in fs::read_dir(draft)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            hand_over(&path, folder)?;
+        }
+        chown(&path, Some(folder.uid()), Some(folder.gid()))?;
+    }
+    Ok(())
 }
 
 fn present_in(folder: &Path) -> Vec<PathBuf> {

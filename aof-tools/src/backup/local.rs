@@ -1,0 +1,171 @@
+//! What a backup has to know of the log on this machine.
+
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, thread};
+
+use amber_aof::{Rdb, Report, Run, Source, Visitor};
+use amber_backup::log::Generation;
+use amber_backup::{Crc, Tap};
+use amber_cli::{Failure, writer_of};
+use amber_disk::{Access, DiskError, File, LOCK_FILE, Reader, RealDisk, folder_of};
+use amber_rdb::crc64;
+
+use crate::input::read_manifest;
+use crate::timeline::pass_over;
+use crate::{Input, shown};
+
+/// A base has its time and its place in the log at one end, and its checksum at the other.
+const FINGERPRINT_LEN: u64 = 64 << 10;
+/// A server may be between two segments just when it is looked at.
+const LOOKS_FOR_WRITER: u32 = 5;
+
+/// One generation.
+#[derive(Clone, Copy)]
+pub(super) struct Local<'a> {
+    pub(super) input: &'a Input,
+    pub(super) source: &'a Source,
+}
+
+impl Local<'_> {
+    pub(super) fn is_live(&self) -> bool {
+        self.source == self.input.source()
+    }
+
+    pub(super) fn open(&self, name: &str) -> Result<Box<dyn File>, DiskError> {
+        self.input.disk().open(&self.source.path().with_file_name(name), Access::Read)
+    }
+
+    pub(super) fn base_seq(&self) -> u64 {
+        let manifest = read_manifest(self.input.disk(), self.source);
+        manifest.and_then(|manifest| manifest.base).map_or(0, |base| base.seq)
+    }
+
+    /// The same for as long as it grows, and in the archive.
+    pub(super) fn id(&self) -> Result<Crc, Failure> {
+        let manifest = read_manifest(self.input.disk(), self.source).unwrap_or_default();
+        let Some(base) = &manifest.base else {
+            let path = self.source.path();
+            let first = manifest.segments.first().map(|first| path.with_file_name(&first.name));
+            let metadata = self.input.system_metadata(first.as_deref().unwrap_or(path))?;
+            return Ok(Crc(crc64::checksum(identity(&metadata).as_bytes())));
+        };
+        let file = self.open(&base.name)?;
+        let size = file.size()?;
+        let (_, Crc(head)) = checksum(&*file, 0, FINGERPRINT_LEN)?;
+        let (_, Crc(tail)) = checksum(&*file, size.saturating_sub(FINGERPRINT_LEN), size)?;
+        Ok(Crc(crc64::checksum(format!("{} {size} {head} {tail}", base.name).as_bytes())))
+    }
+
+    /// Tells the log's folder from one that was made in its place.
+    pub(super) fn source_id(&self) -> Result<String, Failure> {
+        Ok(identity(&folder_of(self.input.source().path()).metadata()?))
+    }
+
+    /// Whether all that is `stored` of a generation with its id is still as it was here.
+    pub(super) fn begins_with(&self, stored: &Generation) -> Result<bool, Failure> {
+        for file in stored.files.iter().filter(|file| !file.is_base) {
+            match self.open(&file.name) {
+                Ok(own) if checksum(&*own, 0, file.size)? == (file.size, file.crc64) => {}
+                // The segment that was begun for a rewrite has gone on to the next generation.
+                Err(error) if error.is_not_found() && !self.is_live() => {}
+                Err(error) if !error.is_not_found() => return Err(error.into()),
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// The verdict. A base that is stored already is not read again.
+    pub(super) fn scan(&self, verifies_base: bool) -> Result<Report, Failure> {
+        amber_aof::scan(self.input.disk(), self.source, &mut Judge { verifies_base })
+    }
+}
+
+/// Wants nothing but the verdict.
+pub(super) struct Judge {
+    pub(super) verifies_base: bool,
+}
+
+impl Visitor for Judge {
+    type Error = Failure;
+
+    fn commands(&mut self, _: &Run<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn rdb(&mut self, file: &dyn File) -> Result<Rdb, Failure> {
+        if self.verifies_base { Ok(Rdb::verify(file)?) } else { pass_over(file) }
+    }
+}
+
+/// How many bytes the file has from `start` to `end`, and their checksum.
+pub(super) fn checksum(file: &dyn File, start: u64, end: u64) -> io::Result<(u64, Crc)> {
+    let mut crc = 0;
+    let add = |bytes: &[u8]| {
+        crc = crc64::update(crc, bytes);
+        Ok(())
+    };
+    let size = io::copy(&mut buffered(file, start).take(end - start), &mut Tap(io::sink(), add))?;
+    Ok((size, Crc(crc)))
+}
+
+pub(super) fn buffered(file: &dyn File, start: u64) -> impl Read {
+    io::BufReader::with_capacity(256 << 10, Reader::new(file, start))
+}
+
+/// What a power cut could take from the server must not be in a backup: the log would go on
+/// differently from there.
+pub(super) fn secure(file: &dyn File) -> Result<(), DiskError> {
+    match file.sync() {
+        // Such a file system has nothing unwritten.
+        Err(error)
+            if matches!(
+                error.cause.kind(),
+                ErrorKind::ReadOnlyFilesystem | ErrorKind::InvalidInput
+            ) =>
+        {
+            Ok(())
+        }
+        other => other,
+    }
+}
+
+/// A log that AmberKV has turned off stays in its folder, and lacks the later writes.
+pub(super) fn require_log_on(source: &Source) -> Result<(), Failure> {
+    let folder = source.data_folder();
+    let is_served = || writer_of(&Source::File(folder.join(LOCK_FILE))).is_some();
+    let refuse = |why: String| {
+        let log = shown(source.path());
+        Err(Failure::Unable(format!(
+            "{log} lacks the newest writes, as {why}. Turn the log on, or use `rdb-tools backup`"
+        )))
+    };
+    for look in 1..=LOOKS_FOR_WRITER {
+        if writer_of(source).is_some() {
+            return Ok(());
+        } else if !is_served() {
+            break;
+        } else if look == LOOKS_FOR_WRITER {
+            return refuse("its server runs without it, or is still loading".into());
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    match amber_persist::dump_ahead_of_log(Arc::new(RealDisk), &folder)? {
+        Some(dump) => refuse(format!("{} was saved while it was off", shown(&dump))),
+        None => Ok(()),
+    }
+}
+
+/// An inode's number is used again, but not with the same time of birth.
+pub(super) fn identity(metadata: &fs::Metadata) -> String {
+    let born = metadata.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    format!("{}-{}", metadata.ino(), born.unwrap_or_default().as_nanos())
+}
+
+pub(super) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

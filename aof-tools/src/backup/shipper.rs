@@ -1,0 +1,245 @@
+//! Brings a destination up to date, one generation after another.
+
+use amber_aof::{Report, Role, Source, Verdict, archive};
+use amber_backup::log::{File, Generation};
+use amber_backup::{Catalog, Compress, Crc, Destination, Kind};
+use amber_cli::{Escaped, Failure, Time, warn};
+
+use super::local::{self, Local, file_name};
+use super::{Args, Stored};
+use crate::timeline::time;
+use crate::{Input, shown};
+
+pub(super) struct Shipper<'a> {
+    catalog: Catalog<'a>,
+    /// The newest stored generation, unless its description is damaged.
+    newest: Option<Generation>,
+    /// The highest number in the destination.
+    number: u64,
+    compress: Compress,
+    accepts_new_history: bool,
+    resends: bool,
+    new_bytes: u64,
+    sent_bytes: u64,
+    gaps: u64,
+}
+
+impl<'a> Shipper<'a> {
+    pub(super) fn new(destination: &'a Destination, args: &Args) -> Result<Self, Failure> {
+        let catalog = Catalog::read(destination, Kind::Log)?;
+        let listed = catalog.backups.last();
+        let newest = match listed.map(|listed| Generation::read(&catalog, listed)).transpose() {
+            Err(Failure::No(problem)) if !args.full => {
+                return Err(Failure::No(format!("{problem}. Store the log anew with --full")));
+            }
+            Err(Failure::No(_)) => None,
+            other => other?.flatten(),
+        };
+        Ok(Self {
+            newest,
+            number: listed.map_or(0, |listed| listed.number),
+            catalog,
+            compress: args.store.compress,
+            accepts_new_history: args.new_history,
+            resends: args.full,
+            new_bytes: 0,
+            sent_bytes: 0,
+            gaps: 0,
+        })
+    }
+
+    /// The generations of `input` from the newest stored one on. It was opened after `began`.
+    pub(super) fn ship_all(&mut self, input: &Input, began: Time) -> Result<(), Failure> {
+        local::require_log_on(input.source())?;
+        let archived = input.archived()?.iter().map(|source| Local { input, source });
+        for local in self.unstored(archived.collect())? {
+            match self.ship(local, None) {
+                Ok(()) => {}
+                // The server removes old generations at any time.
+                Err(_) if !local.source.path().exists() => {}
+                // The live log does not depend on it.
+                Err(Failure::No(damage)) => warn(format_args!("aof-tools: {damage}")),
+                Err(failure) => return Err(failure),
+            }
+        }
+        self.ship(Local { input, source: input.source() }, Some(began))
+    }
+
+    /// Leaves out those that were stored before the newest, whether or not they were pruned since.
+    fn unstored<'b>(&self, mut archived: Vec<Local<'b>>) -> Result<Vec<Local<'b>>, Failure> {
+        let (Some(newest), Some(&Local { input, .. })) = (&self.newest, archived.first()) else {
+            return Ok(archived);
+        };
+        let live = Local { input, source: input.source() };
+        let is_newest = |local: &Local<'_>| local.id().is_ok_and(|id| id == newest.id);
+        if is_newest(&live) {
+            archived.clear();
+        } else if let Some(index) = archived.iter().rposition(is_newest) {
+            archived.drain(..index);
+        } else if live.source_id()? == newest.source_id {
+            archived.retain(|local| local.base_seq() > newest.base_seq());
+        }
+        Ok(archived)
+    }
+
+    /// `began` is given for the live generation.
+    fn ship(&mut self, local: Local<'_>, began: Option<Time>) -> Result<(), Failure> {
+        let id = local.id()?;
+        let stored = match &self.newest {
+            Some(newest) if newest.id == id && local.begins_with(newest)? => Some(newest.clone()),
+            _ => None,
+        };
+        let is_known = stored.is_some();
+        let stored = match stored {
+            Some(_) if self.resends => None,
+            Some(stored) => self.is_all_there(&stored)?.then_some(stored),
+            None => None,
+        };
+        let report = local.scan(stored.is_none())?;
+        if let Verdict::Damaged(damage) = &report.verdict {
+            let log = shown(local.source.path());
+            return Err(Failure::No(format!(
+                "{damage}. It was not stored: see `aof-tools check {log}`"
+            )));
+        }
+        let mut generation = match stored {
+            Some(stored) => stored,
+            None => self.begin(local, id, &report, is_known)?,
+        };
+        let until = began.or(report.newest_time_ms().map(time)).unwrap_or(generation.until);
+        generation.until = generation.until.max(until);
+        for (file, found) in files_of(&report).zip(&report.files) {
+            let known = generation.files.iter().position(|stored| stored.name == file.name);
+            let index = known.unwrap_or(generation.files.len());
+            generation.files.extend(known.is_none().then_some(file));
+            self.extend(&mut generation, index, &*local.open(&file_name(&found.path))?, found.end)?;
+        }
+        self.commit(generation)
+    }
+
+    /// A rule of the bucket's, or a person, may have removed some pieces.
+    fn is_all_there(&self, stored: &Generation) -> Result<bool, Failure> {
+        let pieces = stored.pieces(self.catalog.destination())?;
+        let missing = stored.files.iter().find_map(|file| pieces.require(file).err());
+        let problem = missing.map(Failure::into_message);
+        problem
+            .iter()
+            .for_each(|problem| warn(format_args!("aof-tools: {problem}. Sending it anew")));
+        Ok(problem.is_none())
+    }
+
+    /// The description of a generation of which nothing is stored yet.
+    fn begin(
+        &mut self,
+        local: Local<'_>,
+        id: Crc,
+        report: &Report,
+        is_resent: bool,
+    ) -> Result<Generation, Failure> {
+        let from = report.oldest_time_ms().map(time);
+        let folder = local.input.source().data_folder();
+        let mut generation = Generation {
+            number: self.number + 1,
+            id,
+            continues: None,
+            source: shown(&std::path::absolute(folder)?),
+            source_id: local.source_id()?,
+            from,
+            until: from.unwrap_or(Time(0)),
+            manifest: matches!(local.source, Source::Manifest(_))
+                .then(|| file_name(local.source.path())),
+            files: files_of(report).collect(),
+        };
+        let Some(newest) = &self.newest else { return Ok(generation) };
+        let stated = archive::predecessor(local.input.disk(), local.source)?;
+        let link = stated.and_then(|stated| {
+            let id = Some(stated.id?.to_string());
+            Some(newest.files.iter().find(|file| file.id == id)?.size == stated.len)
+        });
+        let destination = self.catalog.destination();
+        if is_resent {
+            generation.continues = newest.continues;
+        } else if link == Some(true) {
+            generation.continues = Some(newest.id);
+        } else if link.is_some() || newest.precedes(&generation) {
+            self.gaps += 1;
+            // Redis keeps no history, so with it each rewrite leaves one.
+            if !report.files.iter().any(|file| file.written_by_redis()) {
+                warn(format_args!(
+                    "aof-tools: the history in {destination} has a gap after {}, as the server no \
+                     longer has the log of that time. The backup goes on from a new base",
+                    newest.until
+                ));
+            }
+        } else if !self.accepts_new_history {
+            return Err(Failure::Unable(format!(
+                "{destination} holds another history, of {} as of {}, which this log does not go \
+                 on from. Nothing was stored. Name another destination, or pass --new-history if \
+                 the data was restored, repaired or replaced",
+                Escaped(&newest.source),
+                newest.until
+            )));
+        }
+        Ok(generation)
+    }
+
+    /// Sends what `file` has up to `end` beyond what is stored of it.
+    pub(super) fn extend(
+        &mut self,
+        generation: &mut Generation,
+        index: usize,
+        file: &dyn amber_disk::File,
+        end: u64,
+    ) -> Result<(), Failure> {
+        let start = generation.files[index].size;
+        if end > start {
+            local::secure(file)?;
+            let (content, bytes) =
+                (local::checksum(file, start, end)?, local::buffered(file, start));
+            if content.0 != end - start {
+                return Err(Failure::Unable(format!("{} was cut meanwhile", shown(file.path()))));
+            }
+            let destination = self.catalog.destination();
+            self.sent_bytes +=
+                generation.extend(destination, index, content, self.compress, bytes)?;
+            self.new_bytes += end - start;
+        }
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, generation: Generation) -> Result<(), Failure> {
+        generation.commit(&mut self.catalog)?;
+        (self.number, self.newest) = (generation.number, Some(generation));
+        Ok(())
+    }
+
+    /// The live generation, once it is stored.
+    pub(super) fn live(&self) -> &Generation {
+        self.newest.as_ref().expect("the live generation was shipped")
+    }
+
+    /// Whether another run has stored a later generation than this one has come to.
+    pub(super) fn was_overtaken(&self) -> bool {
+        let catalog = Catalog::read(self.catalog.destination(), Kind::Log);
+        catalog
+            .is_ok_and(|catalog| catalog.backups.iter().any(|listed| listed.number > self.number))
+    }
+
+    pub(super) fn summary(&self) -> Stored {
+        let Self { new_bytes, sent_bytes, gaps, .. } = *self;
+        Stored { name: self.live().name(), as_of: self.live().until, new_bytes, sent_bytes, gaps }
+    }
+}
+
+/// The files that were scanned, with nothing of them stored.
+fn files_of(report: &Report) -> impl Iterator<Item = File> {
+    let numbers = report.manifest.iter().flat_map(|listed| listed.files()).map(|entry| entry.seq);
+    report.files.iter().zip(numbers.chain([1])).map(|(file, seq)| File {
+        name: file_name(&file.path),
+        is_base: file.role == Role::Base,
+        seq,
+        id: file.id.map(|id| id.to_string()),
+        size: 0,
+        crc64: Crc::default(),
+    })
+}

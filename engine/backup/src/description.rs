@@ -1,0 +1,75 @@
+//! The JSON file that says what a backup holds. It has a version, and a checksum of its own.
+
+use std::fmt;
+use std::io::Read;
+
+use amber_cli::Failure;
+use amber_rdb::crc64;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Destination;
+
+const VERSION: u64 = 1;
+const MAX_SIZE: u64 = 16 << 20;
+
+/// A CRC-64, written as 16 hexadecimal digits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Crc(pub u64);
+
+impl fmt::Display for Crc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl From<Crc> for String {
+    fn from(crc: Crc) -> Self {
+        crc.to_string()
+    }
+}
+
+impl TryFrom<String> for Crc {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u64::from_str_radix(&text, 16).map(Self)
+    }
+}
+
+impl Destination {
+    pub(crate) fn describe(&self, name: &str, fields: &impl Serialize) -> Result<(), Failure> {
+        let mut object = serde_json::to_value(fields)?;
+        object["version"] = VERSION.into();
+        object["check"] = checksum(&mut object).into();
+        self.store(name, |file| Ok(writeln!(file, "{object:#}")?)).map(drop)
+    }
+
+    /// `None` if it is gone. The answer is no if it is damaged.
+    pub(crate) fn description<T: DeserializeOwned>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, Failure> {
+        let Some(file) = self.open(name)? else { return Ok(None) };
+        let mut text = Vec::new();
+        file.take(MAX_SIZE).read_to_end(&mut text)?;
+        let damaged = |error: serde_json::Error| self.damaged(name, &error.to_string());
+        let mut object: Value = serde_json::from_slice(&text).map_err(damaged)?;
+        let stated = object.as_object_mut().and_then(|fields| fields.remove("check"));
+        if stated != Some(checksum(&mut object).into()) {
+            return Err(self.damaged(name, "it does not match its checksum"));
+        } else if object["version"] != VERSION {
+            let path = self.path_of(name);
+            return Err(Failure::Unable(format!("{path} is of a later release. Use that one")));
+        }
+        serde_json::from_value(object).map_err(damaged)
+    }
+}
+
+/// Of the compact form with sorted names, so that the layout of the text does not count.
+fn checksum(object: &mut Value) -> String {
+    object.sort_all_objects();
+    Crc(crc64::checksum(object.to_string().as_bytes())).to_string()
+}

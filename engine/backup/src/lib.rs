@@ -1,0 +1,22 @@
+//! Where backups are kept, what they are called, and how long they stay. `docs/backups.md` has the
+//! layout.
+//!
+//! A backup is its data and a description, which is stored last and removed first. No file is ever
+//! changed or replaced, so runs that overlap need no lock.
+
+mod catalog;
+mod description;
+mod destination;
+mod listing;
+pub mod log;
+mod options;
+mod packing;
+mod retention;
+pub mod snapshot;
+
+pub use catalog::{Catalog, Kind, Listed};
+pub use description::Crc;
+pub use destination::Destination;
+pub use listing::ListArgs;
+pub use options::StoreArgs;
+pub use packing::{Compress, Tap, pack};

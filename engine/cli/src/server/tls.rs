@@ -1,0 +1,52 @@
+//! The options of a `rediss://` connection. They are named as `redis-cli`'s.
+
+use std::path::PathBuf;
+
+use amber_tls::rustls::pki_types::ServerName;
+use amber_tls::rustls::{ClientConnection, StreamOwned};
+use amber_tls::{Check, Identity, Trust};
+
+use super::Stream;
+use crate::Failure;
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct TlsArgs {
+    /// Trust the certificates in this file, instead of the system's
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    cacert: Option<PathBuf>,
+    /// The certificate to show the server
+    #[arg(long, value_name = "FILE", requires = "key", help_heading = "TLS")]
+    cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "cert", help_heading = "TLS")]
+    key: Option<PathBuf>,
+    /// The name that the server's certificate has, if that is not the URL's host
+    #[arg(long, value_name = "NAME", help_heading = "TLS")]
+    sni: Option<String>,
+    /// Accept any certificate, and so any impostor
+    #[arg(long, help_heading = "TLS")]
+    insecure: bool,
+}
+
+impl TlsArgs {
+    /// `host` is `None` if the URL asks for no TLS. The handshake comes with the first request.
+    pub(super) fn wrap(
+        &self,
+        stream: Box<dyn Stream>,
+        host: Option<&str>,
+    ) -> Result<Box<dyn Stream>, Failure> {
+        let Some(host) = host else {
+            let refusal = || Failure::Unable("the TLS options need a rediss:// URL".into());
+            return (*self == Self::default()).then_some(stream).ok_or_else(refusal);
+        };
+        let identity = self.cert.as_deref().zip(self.key.as_deref());
+        let config = amber_tls::client(
+            Trust::load(self.cacert.as_deref(), None)?,
+            identity.map(|(certificate, key)| Identity { certificate, key }),
+            if self.insecure { Check::Nothing } else { Check::Name },
+        )?;
+        let name = ServerName::try_from(self.sni.as_deref().unwrap_or(host))?.to_owned();
+        Ok(Box::new(StreamOwned::new(ClientConnection::new(config, name)?, stream)))
+    }
+}

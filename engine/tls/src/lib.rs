@@ -1,0 +1,14 @@
+//! TLS settings from PEM files, for the server and the tools.
+
+mod client;
+mod files;
+
+pub use client::{Check, client};
+pub use files::{Error, Identity, Trust};
+pub use rustls;
+
+/// The cryptography behind every TLS connection.
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

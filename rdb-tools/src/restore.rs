@@ -1,0 +1,100 @@
+//! `rdb-tools restore`: a data folder from a snapshot.
+
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
+
+use amber_cli::{
+    Answer, Counted, Failure, Filter, NewFolder, Output, TargetArgs, Time, print_report, shown,
+};
+use serde::Serialize;
+
+use crate::check::require_sound;
+use crate::convert::convert;
+use crate::{Dump, stored};
+
+const EXAMPLES: &str = "\
+Examples:
+  rdb-tools restore /backups/db1 --dir /var/lib/redis
+  rdb-tools restore s3://backups/db1 --dir /var/lib/redis --at '2 days ago' --force
+  rdb-tools replay s3://backups/db1 --match 'user:42:*' --to redis://db1 --replace";
+
+/// Verify a snapshot, and make a data folder of it that starts with the log on or off
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Command {
+    /// Where backups are kept, a dump (plain, gzip or zstd), or - for standard input
+    #[arg(value_name = "DEST|FILE")]
+    source: PathBuf,
+    /// The data folder to make or fill
+    #[arg(long, value_name = "DATA_DIR")]
+    dir: PathBuf,
+    /// The newest snapshot that was taken by this time, instead of the newest of all
+    #[arg(long, value_name = "TIME")]
+    at: Option<Time>,
+    /// Move the folder's data aside
+    #[arg(long)]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Serialize)]
+struct Restored {
+    output: String,
+    source: String,
+    keys: u64,
+    /// When the server saved the dump, if that says so.
+    as_of: Option<Time>,
+    /// Those of the keys that a server will drop.
+    expired_since: u64,
+}
+
+impl Command {
+    pub fn run(self) -> Result<Answer, Failure> {
+        let is_stored = stored::is_destination(&self.source) || stored::is_described(&self.source);
+        if self.at.is_some() && !is_stored {
+            let source = shown(&self.source);
+            return Err(Failure::Unable(format!(
+                "{source} holds no backups for --at to choose from"
+            )));
+        }
+        let folder = NewFolder::create(&self.dir, self.force, &self.source)?;
+        let dump = match is_stored {
+            true => stored::open(&self.source, self.at)?,
+            false => Dump::open(&self.source)?,
+        };
+        let version = require_sound(&dump)?;
+        let mut output = Output::create(&folder.dump_path(), false, &[])?;
+        output.make_private()?;
+        if self.target.version().is_some() || !self.target.drop.is_empty() {
+            convert(&dump, &self.target, &mut output)?;
+        } else {
+            output.write_all(dump.bytes())?;
+        }
+        output.commit()?;
+
+        let (mut keys, mut expired_since, Time(now)) = (0, 0, Time::now());
+        Dump::open(&folder.dump_path())?.for_each_name(&Filter::default(), |key| {
+            keys += 1;
+            expired_since += u64::from(key.header.expires_at.is_some_and(|at| at < now));
+            Ok(())
+        })?;
+        folder.commit(self.target.version().or(Some(version)))?;
+        let (output, source, as_of) = (shown(&self.dir), shown(dump.path()), dump.saved_at());
+        print_report(&Restored { output, source, keys, as_of, expired_since }, self.json)?;
+        Ok(Answer::Yes)
+    }
+}
+
+impl fmt::Display for Restored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Wrote {}: {}", self.output, Counted(self.keys, "key"))?;
+        self.as_of.iter().try_for_each(|time| write!(f, " as of {time}"))?;
+        writeln!(f, ", from {}.", self.source)?;
+        writeln!(f, "Expired since, for a server to drop: {}.", Counted(self.expired_since, "key"))
+    }
+}
