@@ -54,11 +54,6 @@ const OPERATIONS: &[Operation] = &[
     }),
     operation("a save", Before::Killed(save), save),
     Operation { log_on: false, ..operation("a first save without a log", Before::Nothing, save) },
-    // Only a log that ends with the dump's data, or with none, lets a server start without it.
-    operation("a flush", Before::Killed(commit), |server| {
-        server.flush_all();
-        server.settle()
-    }),
     operation("turning the log off", Before::Killed(save), turn_off),
     operation("turning it off and on", Before::Killed(save), |server| {
         turn_off(server)?;
@@ -121,17 +116,14 @@ enum Fault {
     /// The next server runs without the log if it may, and saves.
     CrashThenNoLog,
     Error,
-    /// The next server runs without the log if it may, and saves nothing.
-    ErrorThenNoLog,
 }
 
-const FAULTS: [Fault; 6] = [
+const FAULTS: [Fault; 5] = [
     Fault::Crash(Outage::ProcessCrash),
     Fault::Crash(Outage::PowerCut),
     Fault::CrashesInARow,
     Fault::CrashThenNoLog,
     Fault::Error,
-    Fault::ErrorThenNoLog,
 ];
 
 /// Tells whether the operation has that many steps.
@@ -148,7 +140,7 @@ fn run(operation: &Operation, fault: Fault, step: u64, disk: FaultyDisk, seed: u
         }
     }
     match fault {
-        Fault::Error | Fault::ErrorThenNoLog => disk.fail_after(step),
+        Fault::Error => disk.fail_after(step),
         _ => disk.crash_after(step),
     }
     if let Some(mut server) = world.try_start(operation.log_on) {
@@ -168,12 +160,8 @@ fn run(operation: &Operation, fault: Fault, step: u64, disk: FaultyDisk, seed: u
             }
         }
     }
-    if let Fault::CrashThenNoLog | Fault::ErrorThenNoLog = fault {
-        let mut server = world.start(false);
-        if let Fault::CrashThenNoLog = fault {
-            save(&mut server).unwrap();
-        }
-        drop(server);
+    if let Fault::CrashThenNoLog = fault {
+        save(&mut world.start(false)).unwrap();
         world.end_process(Outage::PowerCut);
         world.start(true);
         return was_hit;
@@ -233,6 +221,28 @@ pub(crate) fn run_pairs(round: u64, new_disk: impl Fn(u64) -> FaultyDisk) {
 #[test]
 fn a_failed_save_does_not_leave_the_next_one_exposed() {
     (0..rounds()).for_each(|round| run_pairs(round, FaultyDisk::new));
+}
+
+/// The flush is only in pages that the kernel has given up on. It leaves the log without data, so
+/// a server may start without the log, and what that one served must outlast a power cut.
+#[test]
+fn a_start_without_the_log_secures_what_a_failed_sync_left() {
+    for seed in 0..16 {
+        let disk = FaultyDisk::new(seed);
+        let mut world = World::new(disk.clone(), Choices::new(seed, Vec::new()));
+        world.settings.sync = SyncPolicy::Always;
+        // So that a commit is one write and one sync.
+        (world.settings.headroom, world.settings.zero_fill) = (1 << 20, 0);
+        let mut server = world.start(true);
+        commit(&mut server).unwrap();
+        server.flush_all();
+        disk.fail_after(1);
+        server.settle().expect_err("the sync fails");
+        world.end_process(Outage::ProcessCrash);
+        world.start(false);
+        world.end_process(Outage::PowerCut);
+        world.start(true);
+    }
 }
 
 #[test]
