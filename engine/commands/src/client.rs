@@ -117,6 +117,19 @@ pub struct ClientState {
     pub output_limit: OutputLimit,
     /// The input that an open transaction holds.
     pub queued_bytes: usize,
+    /// Set once it has asked for a snapshot. It then sends no more requests.
+    pub replica: Option<Handshake>,
+}
+
+/// What a replica has said of itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Handshake {
+    /// It can read a snapshot whose length is not known beforehand.
+    pub reads_mark: bool,
+    /// It has asked with `PSYNC`, and not with `SYNC`.
+    pub expects_answer: bool,
+    pub(crate) listening_port: Option<u16>,
 }
 
 /// The state that a client's commands run in.
@@ -150,6 +163,8 @@ pub(crate) struct Session {
     pub(crate) no_evict: bool,
     /// Its commands do not count as uses of their keys.
     pub(crate) no_touch: bool,
+    pub(crate) handshake: Handshake,
+    pub(crate) is_replica: bool,
 }
 
 impl Session {
@@ -157,12 +172,17 @@ impl Session {
     pub(crate) fn status(&self) -> Status {
         let blocked =
             self.blocked.as_ref().map(|blocked| Status::Blocked { deadline: blocked.deadline });
-        self.ending.or(blocked).unwrap_or(Status::Ready)
+        let idle = if self.is_replica { Status::Blocked { deadline: None } } else { Status::Ready };
+        self.ending.or(blocked).unwrap_or(idle)
     }
 
     #[inline]
     pub(crate) fn kind(&self) -> ClientKind {
-        if self.subscriptions.is_empty() { ClientKind::Normal } else { ClientKind::PubSub }
+        match (self.is_replica, self.subscriptions.is_empty()) {
+            (true, _) => ClientKind::Replica,
+            (false, true) => ClientKind::Normal,
+            (false, false) => ClientKind::PubSub,
+        }
     }
 
     #[inline]

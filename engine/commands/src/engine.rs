@@ -179,13 +179,15 @@ impl Engine {
                 limits,
                 output_limit: Default::default(),
                 queued_bytes: 0,
+                replica: None,
             };
         };
         output.append(&mut client.output);
         limits.authenticated |= client.session.is_authenticated;
         let output_limit = client.session.kind().output_limit(&self.shared.settings.output_limits);
         let (status, queued_bytes) = (client.session.status(), client.session.queued_bytes());
-        ClientState { status, limits, output_limit, queued_bytes }
+        let replica = client.session.is_replica.then_some(client.session.handshake);
+        ClientState { status, limits, output_limit, queued_bytes, replica }
     }
 
     /// Ends the client's wait, if it is still blocked and its deadline has come.

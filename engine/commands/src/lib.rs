@@ -36,7 +36,7 @@ pub use access::UserLine;
 pub use amber_resp::Glob;
 pub use batch::Batch;
 pub use buffers::{Buffers, OutputLimit, OutputLimits};
-pub use client::{ClientId, ClientState, Endpoints, Status};
+pub use client::{ClientId, ClientState, Endpoints, Handshake, Status};
 pub use diagnostics::DiagnosticSettings;
 pub use effects::{Effects, Taken};
 pub use engine::{Core, Engine};

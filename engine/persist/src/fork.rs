@@ -5,6 +5,7 @@
 //! a fork) and make system calls, but must not log, use the async runtime or take any other lock.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{self, AssertUnwindSafe};
@@ -39,6 +40,14 @@ pub struct Stopper(
 /// Forks. The child closes all inherited files but standard error, runs `work` and exits. It also
 /// exits when this process ends.
 pub fn spawn(work: impl FnOnce() -> Result<(), String>) -> io::Result<Child> {
+    spawn_keeping(None, work)
+}
+
+/// The same, but `file` stays open in the child.
+pub fn spawn_keeping(
+    file: Option<&File>,
+    work: impl FnOnce() -> Result<(), String>,
+) -> io::Result<Child> {
     // An ignored SIGCHLD is inherited from whoever started us, and would leave nothing to wait for.
     // SAFETY: the default action needs no handler.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
@@ -51,7 +60,7 @@ pub fn spawn(work: impl FnOnce() -> Result<(), String>) -> io::Result<Child> {
             Ok(Child { pid, stopper: Stopper(Arc::new(Mutex::new(Some(pid)))), report })
         }
         ForkResult::Child => {
-            let body = AssertUnwindSafe(|| run_child(parent, reporter, work));
+            let body = AssertUnwindSafe(|| run_child(parent, reporter, file, work));
             exit(panic::catch_unwind(body).unwrap_or(2))
         }
     }
@@ -101,12 +110,13 @@ impl Stopper {
 fn run_child(
     parent: Pid,
     mut reporter: PipeWriter,
+    file: Option<&File>,
     work: impl FnOnce() -> Result<(), String>,
 ) -> i32 {
     PARENT.store(parent.as_raw(), Ordering::Relaxed);
     let prepared =
         watch_parent().map_err(|errno| format!("its process could not be set up: {errno}"));
-    close_all_but(reporter.as_raw_fd());
+    close_all_but(reporter.as_raw_fd(), file.map_or(reporter.as_raw_fd(), File::as_raw_fd));
     let (status, report) = match prepared.and_then(|()| work()) {
         Ok(()) => (0, unshared_bytes().unwrap_or(0).to_string()),
         Err(error) => (1, error),
@@ -145,8 +155,10 @@ extern "C" fn exit_if_orphaned(_signal: libc::c_int) {
 }
 
 /// An inherited socket would keep a closed connection, or the port, open until the child ends.
-fn close_all_but(kept: RawFd) {
-    for (first, last) in [(libc::STDERR_FILENO + 1, kept - 1), (kept + 1, RawFd::MAX)] {
+fn close_all_but(one: RawFd, other: RawFd) {
+    let (low, high) = (one.min(other), one.max(other));
+    let gaps = [(libc::STDERR_FILENO + 1, low - 1), (low + 1, high - 1), (high + 1, RawFd::MAX)];
+    for (first, last) in gaps {
         #[cfg(target_os = "linux")]
         // SAFETY: the owners of these descriptors are never used or dropped in the child.
         if first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {

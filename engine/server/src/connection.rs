@@ -19,6 +19,7 @@ use tokio::time::Sleep;
 use tokio_util::io::poll_read_buf;
 
 use crate::output_guard::OutputGuard;
+use crate::replication;
 use crate::server::{Server, State, unix_millis};
 
 const READ_SIZE: usize = 16 * 1024;
@@ -56,7 +57,20 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
         buffers,
         guard: OutputGuard::default(),
     };
-    if let Err(error) = poll_fn(|cx| connection.poll(cx)).await {
+    let mut outcome = poll_fn(|cx| connection.poll(cx)).await;
+    if let (Ok(()), Some(handshake)) = (&outcome, connection.client.state.replica) {
+        let Connection { stream, client, has_news, .. } = &mut connection;
+        let killed = poll_fn(|_| {
+            client.take_news(has_news);
+            if client.state.status == Status::Killed { Poll::Ready(()) } else { Poll::Pending }
+        });
+        outcome = tokio::select! {
+            biased;
+            () = killed => Ok(()),
+            sent = replication::send_snapshot(server, stream, handshake) => sent,
+        };
+    }
+    if let Err(error) = outcome {
         tracing::debug!("Lost a client: {error}");
     }
     if !server.with_state_or_loan(|state| state.engine.disconnect(id)) {
@@ -104,10 +118,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     fn take_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         for _ in 0..BATCHES_PER_TURN {
-            if self.has_news.load(Ordering::Acquire) && self.has_news.swap(false, Ordering::AcqRel)
-            {
-                self.client.with_state(|_| ());
-            }
+            self.client.take_news(&self.has_news);
             if self.can_run() {
                 self.report_buffers();
                 self.input.run_batch(&mut self.client);
@@ -124,6 +135,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             if self.can_run() {
                 continue;
+            }
+            if self.client.state.replica.is_some() {
+                return if self.client.output.is_empty() {
+                    Poll::Ready(Ok(()))
+                } else {
+                    Poll::Pending
+                };
             }
             if self.input.has_ended || self.client.state.status == Status::Closing {
                 return self.poll_close();
@@ -273,6 +291,13 @@ impl Client {
             work(state);
             state.engine.collect(self.id, &mut self.output)
         });
+    }
+
+    #[inline]
+    fn take_news(&mut self, has_news: &AtomicBool) {
+        if has_news.load(Ordering::Acquire) && has_news.swap(false, Ordering::AcqRel) {
+            self.with_state(|_| ());
+        }
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>) {

@@ -1,7 +1,8 @@
 //! Where output waits until the log has secured what it reveals.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use amber_commands::Error;
 use amber_store::Offset;
@@ -39,7 +40,22 @@ impl Gate {
         if offset <= self.secured() || waiting.failure.is_some() {
             waker.wake_by_ref();
         }
-        waiting.wakers.push((offset, waker.clone()));
+        if offset > self.secured() {
+            waiting.wakers.push((offset, waker.clone()));
+        }
+    }
+
+    /// Waits until `offset` is secured, unless the log fails first.
+    pub(crate) async fn reach(&self, offset: Offset) -> Result<(), Error> {
+        poll_fn(|cx| {
+            self.wake_at(offset, cx.waker());
+            match self.failure() {
+                _ if offset <= self.secured() => Poll::Ready(Ok(())),
+                Some(failure) => Poll::Ready(Err(failure)),
+                None => Poll::Pending,
+            }
+        })
+        .await
     }
 
     /// Lets out all that needs no more than `offset`.

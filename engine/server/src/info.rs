@@ -17,7 +17,7 @@ const SAMPLES: usize = 16;
 
 pub(crate) struct Vitals {
     started: Instant,
-    run_id: String,
+    pub(crate) run_id: String,
     pub(crate) memory: memory::Gauge,
     samples: VecDeque<Sample>,
 }
@@ -31,10 +31,9 @@ struct Sample {
 
 impl Vitals {
     pub(crate) fn new() -> Self {
-        let run_id = format!("{:032x}{:08x}", fastrand::u128(..), fastrand::u32(..));
         Self {
             started: Instant::now(),
-            run_id,
+            run_id: random_id(),
             memory: memory::Gauge::new(),
             samples: VecDeque::new(),
         }
@@ -111,6 +110,11 @@ impl Vitals {
         let disconnections = shared.output_buffer_disconnections.get();
         info.field("client_output_buffer_limit_disconnections", disconnections);
     }
+}
+
+/// Forty hexadecimal digits, as Redis's ids have.
+pub(crate) fn random_id() -> String {
+    format!("{:032x}{:08x}", fastrand::u128(..), fastrand::u32(..))
 }
 
 fn cpu(info: &mut Info) {

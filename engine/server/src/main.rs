@@ -11,6 +11,7 @@ mod logging;
 mod memory;
 mod output_guard;
 mod persistence;
+mod replication;
 mod run;
 mod server;
 mod turns;

@@ -14,7 +14,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use crate::config::Config;
 use crate::info::TICK;
 use crate::server::{Server, State};
-use crate::{VERSION, listen, logging, memory, persistence, users};
+use crate::{VERSION, listen, logging, memory, persistence, replication, users};
 
 /// The pause between rounds of expiry or eviction, which leaves clients most of the time.
 const EXPIRY_PAUSE: Duration = Duration::from_millis(1);
@@ -66,6 +66,7 @@ async fn serve(config: Config) -> Result<std::convert::Infallible, Box<dyn Error
     server.with_state(|state| state.engine.set_loading(false));
     tracing::info!("Ready to accept connections on port {}", config.port);
     tokio::spawn(tick(server));
+    tokio::spawn(replication::run_transfers(server));
     std::future::pending().await
 }
 

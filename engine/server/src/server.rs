@@ -11,6 +11,7 @@ use crate::gate::Gate;
 use crate::host::ServerHost;
 use crate::listen::Listeners;
 use crate::loan::{self, Loan};
+use crate::replication::Transfers;
 use crate::turns::Turns;
 
 /// After waiting this long for the lock, a task lets another thread take over its worker.
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub(crate) gate: Gate,
     pub(crate) loan: Loan,
     pub(crate) listeners: Listeners,
+    pub(crate) transfers: Transfers,
     pub(crate) turns: Turns,
     pub(crate) max_query_buffer: AtomicUsize,
     pub(crate) bytes_read: Counter,

@@ -50,6 +50,11 @@ pub(crate) fn child_ended() {
     CHILDREN.fetch_sub(1, Relaxed);
 }
 
+/// Whether a child still shares this process's pages.
+pub(crate) fn has_children() -> bool {
+    CHILDREN.load(Relaxed) > 0
+}
+
 fn watch() -> io::Result<std::convert::Infallible> {
     let (mut is_on, mut used_when_joined) = (false, 0);
     loop {

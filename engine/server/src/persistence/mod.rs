@@ -19,11 +19,13 @@ use amber_commands::{ClientId, Core, Engine, Error, Synced};
 use amber_persist::Mode;
 
 use crate::config::Config;
+use crate::memory::huge_pages;
 use commit::Commits;
 use data::Data;
 use driver::Driver;
 use info::Forks;
 use snapshots::Children;
+pub(crate) use snapshots::wait_for;
 use start::LoadProgress;
 pub(crate) use start::start;
 
@@ -132,6 +134,6 @@ impl OpenFolder {
             drop(self.save_now(data));
         }
         self.start_due_snapshot(data);
-        data.core.store.set_shared(self.driver.look(|desk| desk.children > 0));
+        data.core.store.set_shared(huge_pages::has_children());
     }
 }

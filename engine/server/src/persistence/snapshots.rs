@@ -1,5 +1,6 @@
 //! Saves and rewrites: in a forked child, or on the spot while every client waits.
 
+use std::fs::File;
 use std::sync::mpsc::{self, Sender};
 use std::time::Instant;
 use std::{io, process, thread};
@@ -29,8 +30,7 @@ impl Children {
         let (sender, children) = mpsc::channel::<(Order, Child)>();
         thread::Builder::new().name("children".into()).spawn(move || {
             for (order, child) in children {
-                let (process, result) = (child.id(), child.wait());
-                huge_pages::child_ended();
+                let (process, result) = (child.id(), wait_for(child));
                 driver.change(|desk| {
                     desk.children -= 1;
                     if desk.keeper.awaits(&order) {
@@ -47,6 +47,13 @@ impl Children {
         })?;
         Ok(Self(sender))
     }
+}
+
+/// Returns what copy-on-write has cost the child, or why it failed.
+pub(crate) fn wait_for(child: Child) -> Result<u64, String> {
+    let result = child.wait();
+    huge_pages::child_ended();
+    result
 }
 
 /// The commands.
@@ -124,16 +131,12 @@ impl OpenFolder {
 
     fn fork(&mut self, kind: Kind, data: &mut Data<'_>) -> Result<(), String> {
         let order = self.driver.change(|desk| desk.keeper.begin(kind, true, data, now()));
-        let (order, began) = (order.map_err(|cause| cause.to_string())?, Instant::now());
-        let child = fork::spawn(|| order.write(data, process::id())).map_err(|error| {
-            let cause = format!("no process could be forked: {error}");
+        let order = order.map_err(|cause| cause.to_string())?;
+        let child = self.spawn(data, None, |data| order.write(data, process::id()));
+        let child = child.inspect_err(|cause| {
             let result = Err(cause.clone());
             self.driver.change(|desk| desk.keeper.snapshot_written(&order, 0, result, now()));
-            cause
         })?;
-        self.forks.note(began.elapsed());
-        huge_pages::child_started();
-        data.core.store.set_shared(true);
         let work = if kind == Kind::Save { "saving" } else { "append only file rewriting" };
         tracing::info!("Background {work} started by pid {}", child.id());
         self.driver.change(|desk| {
@@ -142,6 +145,28 @@ impl OpenFolder {
         });
         self.children.0.send((order, child)).expect("the thread lives as long as the process");
         Ok(())
+    }
+
+    /// Forks a child that writes a dump to `sink`, for a replica. [`wait_for`] must follow.
+    pub(crate) fn fork_dump(&mut self, core: Core<'_>, mut sink: &File) -> Result<Child, String> {
+        self.spawn(&mut self.data(core), Some(sink), |data| {
+            data.write_snapshot(&mut sink, None).map_err(|error| error.to_string())
+        })
+    }
+
+    fn spawn(
+        &mut self,
+        data: &mut Data<'_>,
+        kept: Option<&File>,
+        work: impl FnOnce(&mut Data<'_>) -> Result<(), String>,
+    ) -> Result<Child, String> {
+        let began = Instant::now();
+        let child = fork::spawn_keeping(kept, || work(data));
+        let child = child.map_err(|error| format!("no process could be forked: {error}"))?;
+        self.forks.note(began.elapsed());
+        huge_pages::child_started();
+        data.core.store.set_shared(true);
+        Ok(child)
     }
 
     /// Ends the snapshot of this kind, if one is under way, and tells whether there was one.

@@ -137,6 +137,7 @@ impl Line<'_> {
         let (session, tracker) = (self.session, self.tracker());
         let flags = [
             ('O', self.shared.monitors.contains(&session.id)),
+            ('S', session.is_replica),
             ('P', session.kind() == ClientKind::PubSub),
             ('x', session.transaction.is_some()),
             ('b', session.blocked.is_some()),

@@ -7,6 +7,7 @@ mod info;
 mod latency;
 mod slowlog;
 mod standalone;
+mod sync;
 
 use super::prelude::*;
 use crate::REDIS_VERSION;
@@ -23,7 +24,9 @@ pub(super) fn family() -> Family {
         Command::new("time", Exactly(1), ANY_TIME | FAST, time),
         Command::new("lolwut", AtLeast(1), READONLY | FAST, lolwut),
     ];
-    for rows in [command::rows, config::rows, latency::rows, slowlog::rows, standalone::rows] {
+    for rows in
+        [command::rows, config::rows, latency::rows, slowlog::rows, standalone::rows, sync::rows]
+    {
         commands.extend(rows());
     }
     Family { group: "server", category: Categories::empty(), commands }
