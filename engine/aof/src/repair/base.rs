@@ -101,7 +101,17 @@ impl Job<'_> {
     ) -> Result<Option<u64>, RepairError> {
         let fault = Fault::Rdb(problem);
         self.keeper.data.clear();
-        let salvage = Salvage::new(bytes, Suspects::LeaveOut).ok();
+        let mut salvage = Salvage::new(bytes, Suspects::LeaveOut).ok();
+        // Where the end mark is lost, commands are sought from the last gap on.
+        let end = salvage
+            .as_ref()
+            .map(Salvage::findings)
+            .and_then(|findings| findings.end.or(findings.gaps.last().map(|gap| gap.bytes.start)));
+        if let Some(salvage) = salvage.as_mut().filter(|_| !self.keeper.options.untried) {
+            let data = &mut *self.keeper.data;
+            salvage.try_records(|dump| !matches!(data.load(dump), Ok(Rdb::Damaged { .. })));
+            data.clear();
+        }
         let is_exact = salvage.as_ref().map(Salvage::findings).is_some_and(|findings| {
             findings.gaps.is_empty() && findings.unverified_keys == 0 && !findings.mended.is_empty()
         });
@@ -114,16 +124,14 @@ impl Job<'_> {
             keys = salvage.write(out, &[]).map_err(io::Error::other)?.keys;
             Ok(())
         })?;
-        if !self.keeper.options.untried {
-            self.keeper
-                .data
-                .load(&written)
-                .map_err(|(at, problem)| unloadable(path, at, problem))?;
+        if !self.keeper.options.untried
+            && let Ok(Rdb::Damaged { offset, problem }) | Err((offset, problem)) =
+                self.keeper.data.load(&written)
+        {
+            return Err(unloadable(path, offset, problem));
         }
         self.follow(RdbInfo::of(&written, written.len() as u64).label)?;
         let findings = salvage.findings().clone();
-        // Where the end mark is lost, commands are sought from the last gap on.
-        let end = findings.end.or(findings.gaps.last().map(|gap| gap.bytes.start));
         let mend = Mend::BaseSalvaged { file: path.to_owned(), keys, findings };
         self.keeper.outcome.mends.push(mend);
         let is_preamble = path.extension().is_none_or(|extension| extension != "rdb");

@@ -40,6 +40,32 @@ impl Rehearsal for Untried {
     }
 }
 
+/// A server that finds damage in RDB data with this text, though the format allows it.
+struct Picky(&'static str);
+
+impl Rehearsal for Picky {
+    fn load(&mut self, bytes: &[u8]) -> Result<Rdb, (u64, String)> {
+        Ok(match memchr::memmem::find(bytes, self.0.as_bytes()) {
+            Some(at) => Rdb::Damaged { offset: at as u64, problem: "it makes no sense".into() },
+            None => Rdb::Read { len: bytes.len() as u64 },
+        })
+    }
+
+    fn run(&mut self, _: u32, _: &[&[u8]]) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn save(&mut self, _: &mut dyn Write, _: BaseLabel) -> io::Result<()> {
+        unreachable!()
+    }
+
+    fn clear(&mut self) {}
+
+    fn keys<'a>(&self, _: &'a [&'a [u8]]) -> Vec<&'a [u8]> {
+        Vec::new()
+    }
+}
+
 /// Each write as text, after its database.
 #[derive(Default)]
 struct Writes(Vec<String>);
@@ -189,6 +215,48 @@ fn commands_inside_a_value_are_not_salvaged() {
 fn a_segment_without_its_opening_frame_is_known_by_the_others() {
     let files = vec![("a.aof", overwrite(&our_log()[3].1, 0, &[0; 50]))];
     assert_eq!(repaired(&files, SALVAGE).unwrap().0.len(), 53);
+}
+
+#[test]
+fn what_only_a_server_finds_damaged_is_left_out_of_a_base_or_refused() {
+    let library = b"\xf5\x0d#!lua nothing";
+    let filter = b"\x07\x06filter\x81\x30\x16\xe5\xa2\x89\xbe\xf8\x04\x02\x01\x00";
+    let mut dump = [
+        &b"REDIS0011"[..],
+        library,
+        b"\xfe\x00\x00\x05first\x01a",
+        filter,
+        b"\x00\x04last\x01b\xff",
+    ]
+    .concat();
+    dump.extend(amber_rdb::crc64::checksum(&dump).to_le_bytes());
+    let files = vec![("a.aof", dump.clone())];
+    let attempt = |text, salvage| {
+        let (disk, folder) = (disk_of(&files), Path::new("/draft"));
+        disk.create_folder(folder).unwrap();
+        let (draft, options) =
+            (Draft { disk: &disk, folder }, Options { salvage, ..Options::default() });
+        repair::repair(&disk, &source_of(&files), draft, options, &mut Picky(text))
+            .map(|repaired| (disk.read(repaired.result.path()).unwrap(), repaired.outcome))
+    };
+    for (text, record, lost) in
+        [("filter", &filter[..], vec![b"filter"]), ("nothing", library, vec![])]
+    {
+        assert!(matches!(attempt(text, false), Err(RepairError::NoBase(_))), "{text}");
+        let (result, outcome) = attempt(text, true).unwrap();
+        for name in ["nothing", "first", "filter", "last"] {
+            assert_eq!(memchr::memmem::find(&result, name.as_bytes()).is_some(), name != text);
+        }
+        let [Mend::BaseSalvaged { findings, .. }] = &outcome.mends[..] else {
+            panic!("{outcome:?}")
+        };
+        let [gap] = &findings.gaps[..] else { panic!("{findings:?}") };
+        assert_eq!(&dump[gap.bytes.start as usize..gap.bytes.end as usize], record);
+        assert_eq!(gap.keys, lost);
+        assert!(outcome.has_losses());
+    }
+    // Strings are not tried one by one, but the result as a whole is.
+    assert!(matches!(attempt("first", true), Err(RepairError::Unloadable { .. })));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{Element, Record, WriteError, WriteOptions, Writer};
 
 /// With these a replica would go on from its primary's stream, and never get the lost keys.
 const REPLICATION_FIELDS: [&[u8]; 3] = [b"repl-id", b"repl-offset", b"repl-stream-db"];
-const WAS_READ: &str = "a run's records were read before";
+pub(super) const WAS_READ: &str = "a run's records were read before";
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -54,7 +54,7 @@ impl Salvage<'_> {
 impl<W: Write> Copier<'_, W> {
     fn copy(&mut self, salvage: &Salvage<'_>, run: &Run) -> Result<(), WriteError> {
         let bytes = &salvage.stretches[run.stretch].bytes[..];
-        let db = run.db.number().expect("every run was assigned a database");
+        let db = run.database();
         let mut reader = reader_at(bytes, salvage.version, run.bytes.start);
         while let start = reader.offset() as usize
             && start < run.bytes.end
@@ -64,6 +64,10 @@ impl<W: Write> Copier<'_, W> {
                 continue;
             }
             match reader.next_record().expect(WAS_READ).expect(WAS_READ) {
+                Record::Key(_, value) if run.refused.contains(&start) => {
+                    value.skip().expect(WAS_READ);
+                }
+                Record::Function(_) if run.refused.contains(&start) => {}
                 Record::Key(key, value) => {
                     value.skip().expect(WAS_READ);
                     let record = &bytes[key.offset as usize..value.offset() as usize];

@@ -9,6 +9,7 @@ mod records;
 mod runs;
 mod search;
 mod stretches;
+mod trial;
 mod walk;
 
 use std::ops::Range;

@@ -1,9 +1,10 @@
 //! Records in a row, and the database that they belong to.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::records::{Step, What};
-use super::stretches::{Proof, Stretch};
+use super::stretches::Stretch;
 use super::{Findings, Guess};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub(super) struct Run {
     pub(super) newest_type: u8,
     pub(super) has_functions: bool,
     pub(super) is_kept: bool,
+    /// Where the records start that are left out all the same.
+    pub(super) refused: BTreeSet<usize>,
     size_hint: Option<u64>,
 }
 
@@ -51,8 +54,13 @@ impl Run {
             newest_type: 0,
             has_functions: false,
             is_kept: true,
+            refused: BTreeSet::new(),
             size_hint,
         }
+    }
+
+    pub(super) fn database(&self) -> u32 {
+        self.db.number().expect("every run was assigned a database")
     }
 
     pub(super) fn add(&mut self, step: Step) {
@@ -97,7 +105,7 @@ pub(super) fn assign_databases(runs: &mut [Run], stretches: &[Stretch], findings
         room = run.size_hint.or(room).map(|room| room.saturating_sub(run.keys));
         run.db = Db::Stated(db);
         findings.stated_keys = findings.stated_keys.saturating_add(run.size_hint.unwrap_or(0));
-        if run.is_kept && (stretch.proof.is_damaged() || stretch.proof == Proof::Unsummed) {
+        if run.is_kept && stretch.is_unverified() {
             findings.unverified_keys += run.keys;
         }
     }

@@ -40,6 +40,12 @@ pub(super) struct Stretch<'a> {
     pub(super) sum: Option<BlockSum>,
 }
 
+impl Stretch<'_> {
+    pub(super) fn is_unverified(&self) -> bool {
+        self.proof.is_damaged() || self.proof == Proof::Unsummed
+    }
+}
+
 /// A place, and the checksum of all that is before it.
 #[derive(Clone, Copy)]
 struct Anchor {
