@@ -3,13 +3,16 @@
 mod aof_tools;
 mod differential;
 mod handover;
+mod log_backups;
 mod log_format;
 mod memory;
 mod migration;
 mod rdb_tools;
 mod repair;
 mod report;
+mod s3;
 mod scripts;
+mod snapshot_backups;
 mod streams;
 mod strings;
 mod tool_replay;

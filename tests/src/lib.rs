@@ -2,27 +2,33 @@
 //! with the cause when it cannot do its job.
 
 mod binaries;
+mod certificates;
 mod connection;
 mod contents;
 mod folder;
 pub mod generator;
 mod load;
 mod log_folder;
+mod log_store;
 pub mod log_tools;
 mod restarts;
+pub mod s3;
 mod server;
+pub mod snapshot_store;
 
 use std::time::{Duration, Instant};
 
 pub use amber_resp::client::Value;
 pub use binaries::{Outcome, Peer, binary, run, tool};
+pub use certificates::Certificates;
 pub use connection::Connection;
 pub use contents::{assert_same_contents, contents, exact_contents};
 pub use folder::{files, last_segment, wait_for_snapshots};
 pub use load::Load;
 pub use log_folder::LogFolder;
+pub use log_store::LogStore;
 pub use restarts::assert_survives;
-pub use server::{Launch, Refusal, Server};
+pub use server::{Launch, Refusal, Server, free_port};
 
 /// How long anything may take before a test calls it a hang.
 pub const PATIENCE: Duration = Duration::from_secs(60);

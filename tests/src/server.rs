@@ -128,7 +128,7 @@ impl Launch {
 }
 
 /// Below the ephemeral range, where the tests' own connections could take it.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     std::iter::repeat_with(|| fastrand::Rng::new().u16(20_000..32_000))
         .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
         .expect("the search is endless")

@@ -35,7 +35,7 @@ pub struct Listed {
 pub struct Catalog<'a> {
     pub(crate) destination: &'a Destination,
     pub(crate) kind: Kind,
-    /// Of everything at the top of the destination.
+    /// Of everything at the top of the destination, sorted.
     pub(crate) names: Vec<String>,
     /// Oldest first.
     pub backups: Vec<Listed>,
@@ -62,7 +62,8 @@ impl Kind {
 
 impl<'a> Catalog<'a> {
     pub fn read(destination: &'a Destination, kind: Kind) -> Result<Self, Failure> {
-        let names = destination.list("")?;
+        let mut names = destination.list("")?;
+        names.sort();
         let mut found: Vec<_> = names.iter().filter_map(|name| kind.parse(name)).collect();
         // A generation that has grown has several descriptions for a while.
         found.sort_by_key(|listed| (listed.progress, listed.time));
@@ -90,9 +91,14 @@ impl<'a> Catalog<'a> {
         })
     }
 
+    pub(crate) fn has(&self, file: &str) -> bool {
+        self.names.binary_search_by(|name| name.as_str().cmp(file)).is_ok()
+    }
+
     /// All the descriptions of one backup.
     pub(crate) fn descriptions_of(&self, name: &str) -> impl Iterator<Item = Listed> {
-        let own = self.names.iter().filter(move |file| file.starts_with(name));
+        let from_first = &self.names[self.names.partition_point(|file| file.as_str() < name)..];
+        let own = from_first.iter().take_while(move |file| file.starts_with(name));
         own.filter_map(|file| self.kind.parse(file)).filter(move |listed| listed.name == name)
     }
 }

@@ -44,7 +44,12 @@ impl Destination {
         let mut object = serde_json::to_value(fields)?;
         object["version"] = VERSION.into();
         object["check"] = checksum(&mut object).into();
-        self.store(name, |file| Ok(writeln!(file, "{object:#}")?)).map(drop)
+        self.put(name, |file| Ok(file.write_all(format!("{object:#}\n").as_bytes())?))?;
+        // It may be gone already: a run that overlaps prunes it in favour of a newer backup.
+        match self.description::<Value>(name) {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(self.take_back(name, Failure::Unable(failure.into_message()))),
+        }
     }
 
     /// `None` if it is gone. The answer is no if it is damaged.
@@ -56,7 +61,8 @@ impl Destination {
         let mut text = Vec::new();
         file.take(MAX_SIZE).read_to_end(&mut text)?;
         let damaged = |error: serde_json::Error| self.damaged(name, &error.to_string());
-        let mut object: Value = serde_json::from_slice(&text).map_err(damaged)?;
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        let mut object: Value = serde_json::from_slice(text).map_err(damaged)?;
         let stated = object.as_object_mut().and_then(|fields| fields.remove("check"));
         if stated != Some(checksum(&mut object).into()) {
             return Err(self.damaged(name, "it does not match its checksum"));

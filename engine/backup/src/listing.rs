@@ -69,7 +69,9 @@ impl ListArgs {
             return Err(Failure::No(problem));
         } else if self.max_age.is_some_and(|Millis(age)| Time::now().0 - newest > age) {
             let newest = Time(newest);
-            return Err(Failure::No(format!("the newest backup in {destination} is of {newest}")));
+            return Err(Failure::No(format!(
+                "the newest backup in {destination} is of {newest}, which is older than --max-age"
+            )));
         }
         Ok(Answer::Yes)
     }

@@ -57,12 +57,12 @@ impl StoreArgs {
             catalog.backups.iter().zip(self.retention.keeps(&times, now).into_iter().rev());
         let (kept, pruned): (Vec<_>, Vec<_>) =
             verdicts.partition(|(listed, stays)| *stays || Some(&*listed.name) == spared);
-        let orphans = kept.first().map(|(oldest, _)| catalog.orphans(oldest, now));
+        let orphans = kept.first().map(|(oldest, _)| catalog.orphans(oldest, self.compress, now));
         let names =
             pruned.iter().map(|(listed, _)| &*listed.name).chain(orphans.unwrap_or_default());
         let names: Vec<_> = names.map(str::to_owned).collect();
         for name in names.iter().filter(|_| !self.dry_run) {
-            catalog.remove(name).map_err(|failure| {
+            catalog.remove(name, self.compress).map_err(|failure| {
                 Failure::Unable(format!("the backup is stored, but {}", failure.into_message()))
             })?;
         }

@@ -1,11 +1,13 @@
 //! Which backups stay. Each can be restored without any other, so pruning breaks none.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 
 use amber_cli::{Failure, Millis, Time};
 use jiff::Timestamp;
 
-use crate::{Catalog, Kind, log, snapshot};
+use crate::snapshot::{self, Snapshot};
+use crate::{Catalog, Compress, Kind, log};
 
 /// A dump without a description may be that of a run which is still verifying it.
 const ORPHAN_AGE_MS: i64 = 24 * 3_600_000;
@@ -61,32 +63,45 @@ impl Retention {
 }
 
 impl Catalog<'_> {
-    /// Removes one backup, or the data that has lost its description.
-    pub(crate) fn remove(&self, name: &str) -> Result<(), Failure> {
+    /// Removes one backup, or the data that has lost its description. `usual` is how this run
+    /// compresses.
+    pub(crate) fn remove(&self, name: &str, usual: Compress) -> Result<(), Failure> {
         let descriptions: Vec<_> = self.descriptions_of(name).map(|old| old.description).collect();
+        let dump = (self.kind == Kind::Snapshot).then(|| self.dump_of(name, usual)).transpose()?;
         self.destination.remove(&descriptions)?;
-        let data: Vec<_> = match self.kind {
-            Kind::Snapshot => {
-                let is_its_dump = |file: &&String| snapshot::name_of(file) == Some(name);
-                self.names.iter().filter(is_its_dump).cloned().collect()
-            }
-            Kind::Log => {
-                self.destination.pieces_in(name)?.into_iter().map(|one| one.path).collect()
-            }
+        let data: Vec<_> = match dump {
+            Some(dump) => vec![dump],
+            None => self.destination.pieces_in(name)?.into_iter().map(|one| one.path).collect(),
         };
         Ok(self.destination.remove(&data)?)
     }
 
+    /// Not any dump of that name: `zstd -d` leaves one beside ours, which is its user's.
+    fn dump_of(&self, name: &str, usual: Compress) -> Result<String, Failure> {
+        match self.destination.description::<Snapshot>(&format!("{name}.json")) {
+            Ok(Some(Snapshot { file, .. })) if snapshot::name_of(&file) == Some(name) => Ok(file),
+            Ok(_) | Err(Failure::No(_)) => Ok(snapshot::file_of(name, usual)),
+            Err(failure) => Err(failure),
+        }
+    }
+
     /// What killed runs have left without a description, from before the oldest backup that stays.
-    pub(crate) fn orphans(&self, oldest_kept: &crate::Listed, Time(now): Time) -> Vec<&str> {
+    pub(crate) fn orphans(
+        &self,
+        oldest_kept: &crate::Listed,
+        usual: Compress,
+        Time(now): Time,
+    ) -> Vec<&str> {
         let limit = oldest_kept.time.min(Time(now - ORPHAN_AGE_MS));
         let old = self.names.iter().filter_map(|file| match self.kind {
+            Kind::Snapshot if Compress::of(file).1 != usual => None,
             Kind::Snapshot => {
                 snapshot::name_of(file).filter(|name| snapshot::time_of(name) < Some(limit))
             }
             Kind::Log => (log::number_of(file)? < oldest_kept.number).then_some(file.as_str()),
         });
-        old.filter(|name| self.backups.iter().all(|listed| listed.name != *name)).collect()
+        let described: HashSet<_> = self.backups.iter().map(|listed| &*listed.name).collect();
+        old.filter(|name| !described.contains(name)).collect()
     }
 }
 

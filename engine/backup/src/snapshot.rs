@@ -43,8 +43,7 @@ impl Snapshot {
         fill: impl FnOnce(&mut dyn Write) -> Result<Facts, Failure>,
     ) -> Result<(String, Self), Failure> {
         let name = format!("snapshot-{}-{:08x}", stamp(taken_at), fastrand::u32(..));
-        let (file, description) =
-            (format!("{name}.rdb{}", compress.suffix()), format!("{name}.json"));
+        let (file, description) = (file_of(&name, compress), format!("{name}.json"));
         let (facts, Content { size: dump_size, crc }, stored) = destination.store(&file, fill)?;
         let (size, sha256) = (stored.size, stored.sha256());
         let snapshot = Self { file, size, sha256, taken_at, dump_size, dump_crc64: crc, facts };
@@ -60,10 +59,13 @@ impl Snapshot {
     pub fn read(catalog: &Catalog<'_>, listed: &Listed) -> Result<Option<Self>, Failure> {
         let destination = catalog.destination;
         match destination.description::<Self>(&listed.description)? {
-            Some(snapshot) if name_of(&snapshot.file).is_none() => {
-                Err(destination.damaged(&listed.description, "it names no snapshot"))
+            Some(snapshot) if name_of(&snapshot.file) != Some(&listed.name) => {
+                Err(destination.damaged(&listed.description, "it describes another snapshot"))
             }
-            Some(Self { file, .. }) if !catalog.names.contains(&file) => {
+            // A listing that a backup overlaps can have the description without the dump.
+            Some(Self { file, .. })
+                if !catalog.has(&file) && destination.open(&file)?.is_none() =>
+            {
                 Err(destination.damaged(&file, "it is missing"))
             }
             found => Ok(found),
@@ -90,6 +92,10 @@ impl fmt::Display for Snapshot {
 /// The snapshot that a dump of this name belongs to.
 pub fn name_of(file: &str) -> Option<&str> {
     Compress::of(file).0.strip_suffix(".rdb").filter(|name| time_of(name).is_some())
+}
+
+pub(crate) fn file_of(name: &str, compress: Compress) -> String {
+    format!("{name}.rdb{}", compress.suffix())
 }
 
 pub(crate) fn time_of(name: &str) -> Option<Time> {

@@ -51,12 +51,13 @@ impl Live {
                 return Ok(Self { server, framing, taken_at, offset });
             }
             Answer::Continue { .. } => "it took the request for a replica's that resumes".into(),
-            Answer::Refused(error) => format!("{:.200}", Escaped(error.as_slice())),
+            Answer::Refused(error) => {
+                let is_denied = error.starts_with(b"NOPERM");
+                let hint = if is_denied { ". The user needs +psync and +replconf" } else { "" };
+                format!("{:.200}{hint}", Escaped(error.as_slice()))
+            }
         };
-        Err(Failure::Unable(format!(
-            "{} sends no snapshot: {why}. The user needs +psync and +replconf",
-            server.name()
-        )))
+        Err(Failure::Unable(format!("{} sends no snapshot: {why}", server.name())))
     }
 }
 

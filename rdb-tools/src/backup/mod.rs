@@ -2,7 +2,9 @@
 
 mod live;
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use amber_backup::snapshot::{Facts, Snapshot};
@@ -78,7 +80,13 @@ impl Command {
             ));
         }
         let (source, _) = self.open()?;
-        pack(&mut io::stdout().lock(), self.store.compress, |sink| source.copy(sink))?;
+        let file = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(unwritten)?);
+        let mut output =
+            Tap(io::sink(), |bytes: &[u8]| (&file).write_all(bytes).map_err(unwritten));
+        pack(&mut output, self.store.compress, |sink| source.copy(sink))?;
+        if file.metadata().map_err(unwritten)?.is_file() {
+            file.sync_all().map_err(unwritten)?;
+        }
         Ok(Answer::Yes)
     }
 
@@ -122,6 +130,10 @@ impl Source {
             }
         }
     }
+}
+
+fn unwritten(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write the backup to standard output: {error}"))
 }
 
 /// Decodes every value, and reads `stream` to its end.

@@ -131,8 +131,25 @@ impl NewFolder {
             warn(format_args!("note: the earlier data is now in {}", shown(&aside)));
         }
         move_into(&present_in(self.draft.path()), &self.path)?;
+        warn_of_other_data(&self.path)?;
         self.made.0.iter().try_for_each(|made| sync(&made.join("..")))
     }
+}
+
+/// A server with its own `dbfilename` or `appendfilename` would start on its old data.
+fn warn_of_other_data(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let is_data = path.extension().is_some_and(|end| end == "rdb" || end == "aof");
+        if is_data && !DATA.iter().any(|name| path.ends_with(name)) {
+            warn(format_args!(
+                "note: {} is left as it was. The new data is in {DUMP} and {LOG_FILE}*, so the \
+                 server needs those as its `dbfilename` and `appendfilename`",
+                shown(&path)
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// What root makes in a server's folder would be closed to that server.

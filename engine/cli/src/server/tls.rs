@@ -46,7 +46,10 @@ impl TlsArgs {
             identity.map(|(certificate, key)| Identity { certificate, key }),
             if self.insecure { Check::Nothing } else { Check::Name },
         )?;
-        let name = ServerName::try_from(self.sni.as_deref().unwrap_or(host))?.to_owned();
+        let name = self.sni.as_deref().unwrap_or(host);
+        let name = ServerName::try_from(name.to_owned()).map_err(|_| {
+            Failure::Unable(format!("no certificate can be for {name:?}. Give its name in --sni"))
+        })?;
         Ok(Box::new(StreamOwned::new(ClientConnection::new(config, name)?, stream)))
     }
 }
