@@ -17,7 +17,7 @@ const FULL_RUN_AFTER: Duration = Duration::from_secs(3600);
 /// A fault that stays for this long is no write in progress.
 const FAULT_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Returns when the log has other files, or has to be looked at as a whole.
+/// Returns when the log has other files, is not being written, or has to be looked at as a whole.
 pub(super) fn until_changed(
     shipper: &mut Shipper<'_>,
     input: &Input,
@@ -32,7 +32,8 @@ pub(super) fn until_changed(
     while started.elapsed() < FULL_RUN_AFTER && sound_at.elapsed() < FAULT_PATIENCE + interval {
         thread::sleep(interval);
         let began = Time::now();
-        let is_current = is_current(input);
+        // In this order, as a log that is turned on again gets a new manifest.
+        let is_current = local::require_log_on(input.source()).is_ok() && is_current(input);
         // Even of a segment that a rewrite has removed, as that leaves no gap.
         let fault = tail.read(&mut Judge { verifies_base: false })?;
         let mut generation = shipper.live().clone();
@@ -42,9 +43,6 @@ pub(super) fn until_changed(
         }
         let is_stale = began.0 - generation.until.0 >= HEARTBEAT_MS;
         if is_current && (has_grown || (is_stale && fault.is_none())) {
-            if !has_grown {
-                local::require_log_on(input.source())?;
-            }
             generation.until = generation.until.max(began);
         }
         shipper.extend(&mut generation, index, &*file, tail.report().end)?;

@@ -55,7 +55,9 @@ impl Local<'_> {
         };
         let file = self.open(&base.name)?;
         let size = file.size()?;
-        let (_, Crc(head)) = checksum(&*file, 0, FINGERPRINT_LEN)?;
+        // With its own checksum included, every RDB file has the checksum 0.
+        let head_len = FINGERPRINT_LEN.min(size.saturating_sub(size_of::<u64>() as u64));
+        let (_, Crc(head)) = checksum(&*file, 0, head_len)?;
         let (_, Crc(tail)) = checksum(&*file, size.saturating_sub(FINGERPRINT_LEN), size)?;
         Ok(Crc(crc64::checksum(format!("{} {size} {head} {tail}", base.name).as_bytes())))
     }
@@ -145,7 +147,7 @@ pub(super) fn require_log_on(source: &Source) -> Result<(), Failure> {
         )))
     };
     for look in 1..=LOOKS_FOR_WRITER {
-        if writer_of(source).is_some() {
+        if has_writer(source) {
             return Ok(());
         } else if !is_served() {
             break;
@@ -158,6 +160,14 @@ pub(super) fn require_log_on(source: &Source) -> Result<(), Failure> {
         Some(dump) => refuse(format!("{} was saved while it was off", shown(&dump))),
         None => Ok(()),
     }
+}
+
+/// Of the last segment, as a server that is turning its log on writes other files beside it.
+fn has_writer(source: &Source) -> bool {
+    let last = read_manifest(&RealDisk, source).and_then(|mut listed| listed.segments.pop());
+    let path =
+        last.map_or(source.path().to_owned(), |last| source.path().with_file_name(last.name));
+    writer_of(&Source::File(path)).is_some()
 }
 
 /// An inode's number is used again, but not with the same time of birth.

@@ -4,11 +4,13 @@ mod follow;
 mod local;
 mod shipper;
 
-use std::fmt;
 use std::path::PathBuf;
+use std::{fmt, thread};
 
+use amber_aof::Source;
 use amber_backup::{Destination, Kind, StoreArgs};
-use amber_cli::{Answer, Failure, Millis, Size, Time};
+use amber_cli::{Answer, Failure, Millis, Size, Time, warn};
+use amber_disk::RealDisk;
 use serde::Serialize;
 
 use crate::{Input, shown};
@@ -72,8 +74,9 @@ impl Args {
             return Ok(Answer::Yes);
         }
         destination.prepare()?;
+        let mut is_following = false;
         loop {
-            let (mut shipper, input) = self.ship(&destination)?;
+            let (mut shipper, input) = self.ship(&destination, is_following)?;
             let pruned = self.store.prune(&destination, Kind::Log, None)?;
             self.store.report(&destination, Some(shipper.summary()), &pruned, json)?;
             if !self.follow {
@@ -81,15 +84,20 @@ impl Args {
             }
             // Both are about the log as it was found.
             (self.new_history, self.full) = (false, false);
+            is_following = true;
             follow::until_changed(&mut shipper, &input, self.interval.duration())?;
         }
     }
 
-    fn ship<'a>(&self, destination: &'a Destination) -> Result<(Shipper<'a>, Input), Failure> {
+    fn ship<'a>(
+        &self,
+        destination: &'a Destination,
+        is_following: bool,
+    ) -> Result<(Shipper<'a>, Input), Failure> {
         let mut attempts = 1..ATTEMPTS;
         loop {
             // In this order, the log is never older than what is found stored, or than `began`.
-            let began = Time::now();
+            let began = self.time_with_log_on(is_following)?;
             let mut shipper = Shipper::new(destination, self)?;
             let input = Input::open(&self.path)?;
             if input.is_packed() {
@@ -100,6 +108,24 @@ impl Args {
                 Err(_) if attempts.next().is_some() && shipper.was_overtaken() => {}
                 Err(failure) => return Err(failure),
             }
+        }
+    }
+
+    /// A time before which every write is in the log. A follower outlasts its server's start-up.
+    fn time_with_log_on(&self, waits: bool) -> Result<Time, Failure> {
+        let mut has_warned = false;
+        loop {
+            let now = Time::now();
+            match local::require_log_on(&Source::find(&RealDisk, &self.path)?) {
+                Ok(()) => return Ok(now),
+                Err(failure) if !waits => return Err(failure),
+                Err(_) if has_warned => {}
+                Err(failure) => {
+                    warn(format_args!("aof-tools: waiting: {}", failure.into_message()));
+                    has_warned = true;
+                }
+            }
+            thread::sleep(self.interval.duration());
         }
     }
 }

@@ -12,9 +12,11 @@ use crate::{Input, shown};
 
 pub(super) struct Shipper<'a> {
     catalog: Catalog<'a>,
-    /// The newest stored generation, unless its description is damaged.
+    /// The newest stored generation whose description is intact.
     newest: Option<Generation>,
-    /// The highest number in the destination.
+    /// The name of the one after it, which is stored anew if the server still has it.
+    undescribed: Option<String>,
+    /// The next generation gets the number after this.
     number: u64,
     compress: Compress,
     accepts_new_history: bool,
@@ -27,17 +29,28 @@ pub(super) struct Shipper<'a> {
 impl<'a> Shipper<'a> {
     pub(super) fn new(destination: &'a Destination, args: &Args) -> Result<Self, Failure> {
         let catalog = Catalog::read(destination, Kind::Log)?;
-        let listed = catalog.backups.last();
-        let newest = match listed.map(|listed| Generation::read(&catalog, listed)).transpose() {
-            Err(Failure::No(problem)) if !args.full => {
-                return Err(Failure::No(format!("{problem}. Store the log anew with --full")));
+        let (mut newest, mut undescribed, mut number) = (None, None, 0);
+        for listed in catalog.backups.iter().rev() {
+            match Generation::read(&catalog, listed) {
+                Ok(found) => {
+                    (newest, number) = (found, number.max(listed.number));
+                    break;
+                }
+                Err(Failure::No(problem)) if !args.full => {
+                    return Err(Failure::No(format!("{problem}. Store the log anew with --full")));
+                }
+                Err(Failure::No(_)) if undescribed.is_none() => {
+                    undescribed = Some(listed.name.clone());
+                    number = listed.number.saturating_sub(1);
+                }
+                Err(Failure::No(_)) => {}
+                Err(failure) => return Err(failure),
             }
-            Err(Failure::No(_)) => None,
-            other => other?.flatten(),
-        };
+        }
         Ok(Self {
             newest,
-            number: listed.map_or(0, |listed| listed.number),
+            undescribed,
+            number,
             catalog,
             compress: args.store.compress,
             accepts_new_history: args.new_history,
@@ -50,7 +63,6 @@ impl<'a> Shipper<'a> {
 
     /// The generations of `input` from the newest stored one on. It was opened after `began`.
     pub(super) fn ship_all(&mut self, input: &Input, began: Time) -> Result<(), Failure> {
-        local::require_log_on(input.source())?;
         let archived = input.archived()?.iter().map(|source| Local { input, source });
         for local in self.unstored(archived.collect())? {
             match self.ship(local, None) {
@@ -67,16 +79,20 @@ impl<'a> Shipper<'a> {
 
     /// Leaves out those that were stored before the newest, whether or not they were pruned since.
     fn unstored<'b>(&self, mut archived: Vec<Local<'b>>) -> Result<Vec<Local<'b>>, Failure> {
-        let (Some(newest), Some(&Local { input, .. })) = (&self.newest, archived.first()) else {
-            return Ok(archived);
-        };
+        let Some(&Local { input, .. }) = archived.first() else { return Ok(archived) };
         let live = Local { input, source: input.source() };
-        let is_newest = |local: &Local<'_>| local.id().is_ok_and(|id| id == newest.id);
+        let name = self.undescribed.clone().or(self.newest.as_ref().map(Generation::name));
+        let is_newest = |local: &Local<'_>| {
+            name.as_ref()
+                .is_some_and(|name| local.id().is_ok_and(|id| name.ends_with(&id.to_string())))
+        };
         if is_newest(&live) {
             archived.clear();
         } else if let Some(index) = archived.iter().rposition(is_newest) {
             archived.drain(..index);
-        } else if live.source_id()? == newest.source_id {
+        } else if let Some(newest) = &self.newest
+            && live.source_id()? == newest.source_id
+        {
             archived.retain(|local| local.base_seq() > newest.base_seq());
         }
         Ok(archived)
@@ -89,13 +105,11 @@ impl<'a> Shipper<'a> {
             Some(newest) if newest.id == id && local.begins_with(newest)? => Some(newest.clone()),
             _ => None,
         };
-        let is_known = stored.is_some();
-        let stored = match stored {
-            Some(_) if self.resends => None,
-            Some(stored) => self.is_all_there(&stored)?.then_some(stored),
-            None => None,
+        let sends_all = match &stored {
+            Some(stored) => self.resends || !self.is_all_there(stored)?,
+            None => true,
         };
-        let report = local.scan(stored.is_none())?;
+        let report = local.scan(sends_all)?;
         if let Verdict::Damaged(damage) = &report.verdict {
             let log = shown(local.source.path());
             return Err(Failure::No(format!(
@@ -104,14 +118,19 @@ impl<'a> Shipper<'a> {
         }
         let mut generation = match stored {
             Some(stored) => stored,
-            None => self.begin(local, id, &report, is_known)?,
+            None => self.begin(local, id, &report)?,
         };
         let until = began.or(report.newest_time_ms().map(time)).unwrap_or(generation.until);
         generation.until = generation.until.max(until);
         for (file, found) in files_of(&report).zip(&report.files) {
             let known = generation.files.iter().position(|stored| stored.name == file.name);
             let index = known.unwrap_or(generation.files.len());
-            generation.files.extend(known.is_none().then_some(file));
+            match known {
+                // In the same folder: a second copy of a generation would break the history.
+                Some(_) if sends_all => generation.files[index] = file,
+                Some(_) => {}
+                None => generation.files.push(file),
+            }
             self.extend(&mut generation, index, &*local.open(&file_name(&found.path))?, found.end)?;
         }
         self.commit(generation)
@@ -129,13 +148,7 @@ impl<'a> Shipper<'a> {
     }
 
     /// The description of a generation of which nothing is stored yet.
-    fn begin(
-        &mut self,
-        local: Local<'_>,
-        id: Crc,
-        report: &Report,
-        is_resent: bool,
-    ) -> Result<Generation, Failure> {
+    fn begin(&mut self, local: Local<'_>, id: Crc, report: &Report) -> Result<Generation, Failure> {
         let from = report.oldest_time_ms().map(time);
         let folder = local.input.source().data_folder();
         let mut generation = Generation {
@@ -157,9 +170,7 @@ impl<'a> Shipper<'a> {
             Some(newest.files.iter().find(|file| file.id == id)?.size == stated.len)
         });
         let destination = self.catalog.destination();
-        if is_resent {
-            generation.continues = newest.continues;
-        } else if link == Some(true) {
+        if link == Some(true) {
             generation.continues = Some(newest.id);
         } else if link.is_some() || newest.precedes(&generation) {
             self.gaps += 1;

@@ -3,6 +3,7 @@
 //! `FILE` is `base` or a segment's number. A piece begins where a description ended, so those of
 //! runs that overlapped may overlap too, and then hold the same bytes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read, Write};
@@ -87,7 +88,10 @@ impl Generation {
 
     pub fn pieces<'a>(&self, destination: &'a Destination) -> Result<Pieces<'a>, Failure> {
         let mut by_start = BTreeMap::<_, Vec<_>>::new();
-        for piece in destination.pieces_in(&self.name())? {
+        let mut pieces = destination.pieces_in(&self.name())?;
+        // A stretch is sent again to replace a damaged copy, so the latest comes first.
+        pieces.sort_by_key(|piece| Reverse(piece.until));
+        for piece in pieces {
             by_start.entry((piece.file.clone(), piece.range.start)).or_default().push(piece);
         }
         Ok(Pieces { destination, folder: self.name(), by_start })
