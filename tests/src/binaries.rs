@@ -22,7 +22,8 @@ static BUILT: LazyLock<&Path> = LazyLock::new(|| {
         .args(["build", "--workspace", "--bins", "--test", "e2e", "--profile"])
         .arg(profile.unwrap_or("dev".as_ref()));
     // Build scripts watch these, so inheriting the test's own would rebuild the dependencies.
-    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_")) {
+    let is_watched = |name: &str| name.starts_with("CARGO_PKG_") || name == "CARGO_MANIFEST_DIR";
+    for (name, _) in env::vars().filter(|(name, _)| is_watched(name)) {
         cargo.env_remove(name);
     }
     let built = run(&mut cargo);
@@ -100,19 +101,25 @@ impl Peer {
             Self::Redis88 => ("redis-8.8", "redis-server=8.8.0"),
             Self::Valkey91 => ("valkey-9.1", "valkey-server=9.1.0"),
         };
-        let home_cache = || env::home_dir().expect("a home folder").join(".cache");
-        let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
-        let peers = cache.join("amberkv-peers");
-        fs::create_dir_all(&peers).expect("the cache is writable");
-        let turn = File::create(peers.join("lock")).expect("the cache is writable");
-        turn.lock().expect("tests take turns at installing");
-        let prefix = peers.join(folder);
-        if !prefix.join("bin/redis-server").exists() {
-            let mut install = Command::new("micromamba");
-            install.args(["create", "-q", "-y", "-c", "conda-forge", package, "-p"]).arg(&prefix);
-            let installed = run(&mut install);
-            assert_eq!(installed.code, 0, "cannot install {package}: {}", installed.stderr);
-        }
-        prefix.join("bin").join(name)
+        install(folder, package, "redis-server").with_file_name(name)
     }
+}
+
+/// The path of `program` in a package of conda-forge's, which is cached in `folder` on first use.
+pub(crate) fn install(folder: &str, package: &str, program: &str) -> PathBuf {
+    let home_cache = || env::home_dir().expect("a home folder").join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
+    let peers = cache.join("amberkv-peers");
+    fs::create_dir_all(&peers).expect("the cache is writable");
+    let turn = File::create(peers.join("lock")).expect("the cache is writable");
+    turn.lock().expect("tests take turns at installing");
+    let prefix = peers.join(folder);
+    let program = prefix.join("bin").join(program);
+    if !program.exists() {
+        let mut install = Command::new("micromamba");
+        install.args(["create", "-q", "-y", "-c", "conda-forge", package, "-p"]).arg(&prefix);
+        let installed = run(&mut install);
+        assert_eq!(installed.code, 0, "cannot install {package}: {}", installed.stderr);
+    }
+    program
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read, Write};
-use std::mem;
+use std::{env, iter, mem};
 
 use futures_util::{StreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
@@ -22,6 +22,8 @@ const SMALL_PARTS: usize = 5000;
 const LARGE_PART: usize = 128 << 20;
 const PARTS_IN_FLIGHT: usize = 3;
 const RETRIES: usize = 6;
+const ENCRYPTION: &str = "AWS_SERVER_SIDE_ENCRYPTION";
+const ENCRYPTION_KINDS: [&str; 4] = ["AES256", "aws:kms", "aws:kms:dsse", "sse-c"];
 
 pub(super) struct Bucket {
     runtime: Runtime,
@@ -39,6 +41,11 @@ impl Bucket {
             return Err(io::Error::other(
                 "give s3://BUCKET/PREFIX, and the keys in AWS_ variables",
             ));
+        }
+        // The library's own refusal names values that it does not take.
+        if env::var(ENCRYPTION).is_ok_and(|kind| !ENCRYPTION_KINDS.contains(&kind.as_str())) {
+            let kinds = ENCRYPTION_KINDS.join(", ");
+            return Err(io::Error::other(format!("{ENCRYPTION} must be one of {kinds}")));
         }
         let retry = RetryConfig { max_retries: RETRIES, ..RetryConfig::default() };
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
@@ -61,8 +68,22 @@ impl Bucket {
     }
 
     fn wait<T>(&self, request: impl Future<Output = Result<T>>) -> io::Result<T> {
-        Ok(self.runtime.block_on(request)?)
+        self.runtime.block_on(request).map_err(explain)
     }
+}
+
+/// The library's text buries the server's answer in XML, and leaves out why a connection failed.
+fn explain(error: Error) -> io::Error {
+    let text = error.to_string();
+    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once("</")?.0);
+    let causes = iter::successors(Some(&error as &dyn std::error::Error), |&error| error.source());
+    let root = causes.last().map(ToString::to_string).filter(|root| !text.contains(root));
+    let message = match (element("Code").zip(element("Message")), root) {
+        (Some((code, message)), _) => format!("S3 answers {code}: {message}"),
+        (None, Some(root)) => format!("{text}: {root}"),
+        (None, None) => text.clone(),
+    };
+    io::Error::new(io::Error::from(error).kind(), message)
 }
 
 impl Store for Bucket {
@@ -91,7 +112,7 @@ impl Store for Bucket {
         let results: Vec<_> = self.runtime.block_on(removals.collect());
         let mut errors = results.into_iter().filter_map(Result::err);
         let error = errors.find(|error| !matches!(error, Error::NotFound { .. }));
-        error.map_or(Ok(()), |error| Err(error.into()))
+        error.map_or(Ok(()), |error| Err(explain(error)))
     }
 }
 
@@ -155,7 +176,7 @@ impl Upload<'_> {
         while self.in_flight.len() > left
             && let Some(request) = self.in_flight.pop_front()
         {
-            self.bucket.runtime.block_on(request)??;
+            self.bucket.runtime.block_on(request)?.map_err(explain)?;
         }
         Ok(())
     }
