@@ -106,7 +106,7 @@ fn files_only_puts_the_same_bytes_back() {
 fn format_version_1_still_restores() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/log-backup-v1");
     assert_eq!(aof_tools(&["backups", "--verify"], &fixture).code, 0);
-    let first = find_logged("id", "INCR n", &fixture);
+    let first = find_logged("id", "incr n", &fixture);
     for (options, want) in [(&[][..], r#""12""#), (&["--skip", &first], r#""11""#)] {
         let launch = Launch::new();
         let folder = launch.dir();
