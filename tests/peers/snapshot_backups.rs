@@ -86,7 +86,7 @@ fn tls_checks_both_ends() {
         &[&files[..], &["--tls-ca-cert-file", &ca, "--tls-port", &port]].concat(),
     );
     let (store, from) = (SnapshotStore::default(), format!("rediss://127.0.0.1:{port}"));
-    let identity = ["--cert", &cert, "--key", &key];
+    let identity = ["--tls-cert", &cert, "--tls-key", &key];
     let attempt = |more: &[&str]| store.try_backup(&from, &[&identity, more].concat());
     for options in
         [&["--cacert", &ca][..], &["--cacert", &ca, "--sni", "localhost"], &["--insecure"]]

@@ -162,7 +162,10 @@ impl Server {
                 format!("{} did not answer in time. --timeout allows it longer", self.address)
             }
             _ if error.get_ref().is_some_and(|cause| cause.is::<amber_tls::rustls::Error>()) => {
-                format!("TLS with {} failed: {error}. See --cacert, --sni and --cert", self.address)
+                format!(
+                    "TLS with {} failed: {error}. See --cacert, --sni and --tls-cert",
+                    self.address
+                )
             }
             _ => format!("lost the connection to {}: {error}", self.address),
         })

@@ -1,4 +1,4 @@
-//! The options of a `rediss://` connection. They are named as `redis-cli`'s.
+//! The options of a `rediss://` connection.
 
 use std::path::PathBuf;
 
@@ -16,11 +16,11 @@ pub(super) struct TlsArgs {
     #[arg(long, value_name = "FILE", help_heading = "TLS")]
     cacert: Option<PathBuf>,
     /// The certificate to show the server
-    #[arg(long, value_name = "FILE", requires = "key", help_heading = "TLS")]
-    cert: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "TLS")]
+    tls_cert: Option<PathBuf>,
     /// Its private key
-    #[arg(long, value_name = "FILE", requires = "cert", help_heading = "TLS")]
-    key: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "TLS")]
+    tls_key: Option<PathBuf>,
     /// The name that the server's certificate has, if that is not the URL's host
     #[arg(long, value_name = "NAME", help_heading = "TLS")]
     sni: Option<String>,
@@ -40,7 +40,7 @@ impl TlsArgs {
             let refusal = || Failure::Unable("the TLS options need a rediss:// URL".into());
             return (*self == Self::default()).then_some(stream).ok_or_else(refusal);
         };
-        let identity = self.cert.as_deref().zip(self.key.as_deref());
+        let identity = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
         let config = amber_tls::client(
             Trust::load(self.cacert.as_deref(), None)?,
             identity.map(|(certificate, key)| Identity { certificate, key }),
