@@ -16,6 +16,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::slice;
 
+use crate::address::Address;
 use crate::table::Item;
 use crate::{Millis, NEVER};
 
@@ -77,7 +78,7 @@ pub(crate) enum Content<'a, O> {
     Object(O),
 }
 
-pub(crate) struct Entry<O>(NonNull<Header>, PhantomData<O>);
+pub(crate) struct Entry<O>(Address<Header>, PhantomData<O>);
 
 // SAFETY: an entry owns its allocation as a `Box` does, and has no interior mutability.
 unsafe impl<O: Send> Send for Entry<O> {}
@@ -167,19 +168,19 @@ impl<O> Entry<O> {
                     key_start.add(key.len()).copy_from_nonoverlapping(value.as_ptr(), value.len());
                 }
             }
-            Self(start.cast(), PhantomData)
+            Self(Address::new(start.cast()), PhantomData)
         }
     }
 
     #[inline]
     fn header(&self) -> Header {
         // SAFETY: the allocation begins with its header.
-        unsafe { self.0.read() }
+        unsafe { self.0.get().read() }
     }
 
     #[inline]
     fn part<T>(&self, offset: usize) -> *mut T {
-        self.0.as_ptr().wrapping_byte_add(offset).cast()
+        self.0.get().as_ptr().wrapping_byte_add(offset).cast()
     }
 
     #[inline]
@@ -275,7 +276,7 @@ impl<O> Entry<O> {
             tail.copy_from_nonoverlapping(self.part(old.key_at::<O>()), tail_len);
             start.cast().write(new);
             alloc::dealloc(self.part(0), old.layout::<O>());
-            self.0 = start.cast();
+            self.0 = Address::new(start.cast());
         }
     }
 
@@ -290,7 +291,7 @@ impl<O> Entry<O> {
     pub(crate) fn set_access(&mut self, access: u32) {
         let [a, b, c, _] = access.to_le_bytes();
         // SAFETY: the header is there, `self` is borrowed exclusively, and no length changes.
-        unsafe { self.0.as_mut().access = [a, b, c] };
+        unsafe { self.0.get().as_mut().access = [a, b, c] };
     }
 
     /// The size of the allocation, without what the object owns.
@@ -336,7 +337,7 @@ impl<O: Payload> Item for Entry<O> {
 
     #[inline]
     fn prefetch(&self) {
-        prefetch(self.0.as_ptr());
+        prefetch(self.0.get().as_ptr());
     }
 }
 

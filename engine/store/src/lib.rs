@@ -1,6 +1,7 @@
 //! The keyspace, its value types and expiry. There is no I/O here, and time is an argument.
 
 mod access;
+mod address;
 mod db;
 mod digest;
 mod entry;
