@@ -46,6 +46,7 @@ impl Vitals {
         let (bytes_read, bytes_written) = (shared.bytes_read.get(), shared.bytes_written.get());
         self.samples.push_back(Sample { at: Instant::now(), commands, bytes_read, bytes_written });
         self.memory.note_peak();
+        memory::release_cache();
     }
 
     pub(crate) fn reset(&mut self, shared: &Shared) {

@@ -1,8 +1,10 @@
 //! A key, its expiry and its value in one allocation, behind one pointer.
 //!
 //! ```text
-//! | header | object? | expiry? | key | inline value? |
+//! | object? | header | expiry? | key | inline value? |
 //! ```
+//!
+//! The pointer is to the header, and has no alignment.
 //!
 //! Invariants, which every `unsafe` block here rests on:
 //! - `Entry` alone owns the allocation, and it was made with `Header::layout`.
@@ -10,58 +12,21 @@
 //! - The header's flags and lengths change only together with the allocation.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
+mod header;
+
+use std::alloc;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::slice;
 
+use self::header::{ACCESS_AT, Header, LENGTHS_AT};
 use crate::address::Address;
 use crate::table::Item;
 use crate::{Millis, NEVER};
 
 /// Longer strings become objects, so that a change of expiry never copies much.
 const MAX_INLINE_VALUE: usize = 4096;
-const ALIGN: usize = 8;
-const HAS_OBJECT: u8 = 1;
-const HAS_EXPIRY: u8 = 2;
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Header {
-    flags: u8,
-    access: [u8; 3],
-    /// The key's length; without an object, in the low half, beside the value's.
-    lengths: u32,
-}
-
-impl Header {
-    fn has(self, flag: u8) -> bool {
-        self.flags & flag != 0
-    }
-
-    fn key_len(self) -> usize {
-        (if self.has(HAS_OBJECT) { self.lengths } else { self.lengths & 0xffff }) as usize
-    }
-
-    fn inline_len(self) -> usize {
-        (if self.has(HAS_OBJECT) { 0 } else { self.lengths >> 16 }) as usize
-    }
-
-    fn expiry_at<O>(self) -> usize {
-        size_of::<Self>() + usize::from(self.has(HAS_OBJECT)) * size_of::<O>()
-    }
-
-    fn key_at<O>(self) -> usize {
-        self.expiry_at::<O>() + usize::from(self.has(HAS_EXPIRY)) * size_of::<Millis>()
-    }
-
-    fn layout<O>(self) -> Layout {
-        const { assert!(align_of::<O>() <= ALIGN) };
-        let size = self.key_at::<O>() + self.key_len() + self.inline_len();
-        Layout::from_size_align(size, ALIGN).expect("lengths fit in 32 bits")
-    }
-}
 
 /// What an entry holds beside its key, when that is more than a short string.
 pub(crate) trait Payload: Sized {
@@ -78,7 +43,7 @@ pub(crate) enum Content<'a, O> {
     Object(O),
 }
 
-pub(crate) struct Entry<O>(Address<Header>, PhantomData<O>);
+pub(crate) struct Entry<O>(Address<u8>, PhantomData<O>);
 
 // SAFETY: an entry owns its allocation as a `Box` does, and has no interior mutability.
 unsafe impl<O: Send> Send for Entry<O> {}
@@ -97,8 +62,8 @@ impl<O: Payload> Entry<O> {
     /// Replaces the value and the expiry, in place where the size stays the same.
     pub(crate) fn set_bytes(&mut self, value: &[u8], expiry: Option<Millis>) {
         let header = self.header();
-        let fits = !header.has(HAS_OBJECT) && header.inline_len() == value.len();
-        if fits && header.has(HAS_EXPIRY) == expiry.is_some() {
+        let fits = !header.has_object && header.inline_len == value.len();
+        if fits && header.has_expiry == expiry.is_some() {
             self.inline_mut().copy_from_slice(value);
             self.set_expiry(expiry);
         } else {
@@ -138,44 +103,71 @@ impl<O> Entry<O> {
 
     #[inline]
     fn new(key: &[u8], content: Content<'_, O>, expiry: Option<Millis>) -> Self {
-        let (flags, lengths) = match &content {
-            Content::Object(_) => (HAS_OBJECT, key.len()),
-            Content::Inline(value) => {
-                assert!(key.len() <= 0xffff && value.len() <= 0xffff);
-                (0, key.len() | value.len() << 16)
-            }
+        let inline_len = match &content {
+            Content::Inline(value) => Some(value.len()),
+            Content::Object(_) => None,
         };
-        let header = Header {
-            flags: flags | if expiry.is_some() { HAS_EXPIRY } else { 0 },
-            access: [0; 3],
-            lengths: lengths.try_into().expect("a key is shorter than 4 GiB"),
-        };
-        let layout = header.layout::<O>();
-        // SAFETY: the layout is not empty, and each write goes where the header places its part.
-        // The object follows the 8-byte header, so it is aligned.
+        let header = Header::new(key.len(), inline_len, expiry.is_some());
+        let start = Self::allocate(header);
+        // SAFETY: each write goes where the header places its part. An object is at the start of
+        // the allocation, so it is aligned.
         unsafe {
-            let start = NonNull::new(alloc::alloc(layout));
-            let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
-            start.cast().write(header);
             if let Some(expiry) = expiry {
-                start.add(header.expiry_at::<O>()).cast().write_unaligned(expiry);
+                start.add(header.expiry_at()).cast().write_unaligned(expiry);
             }
-            let key_start = start.add(header.key_at::<O>()).as_ptr();
+            let key_start = start.add(header.key_at()).as_ptr();
             key_start.copy_from_nonoverlapping(key.as_ptr(), key.len());
             match content {
-                Content::Object(object) => start.add(size_of::<Header>()).cast().write(object),
+                Content::Object(object) => start.cast::<O>().sub(1).write(object),
                 Content::Inline(value) => {
                     key_start.add(key.len()).copy_from_nonoverlapping(value.as_ptr(), value.len());
                 }
             }
-            Self(Address::new(start.cast()), PhantomData)
         }
+        Self(Address::new(start), PhantomData)
+    }
+
+    /// Makes an allocation in which only the header is written, and points to that.
+    #[inline]
+    fn allocate(header: Header) -> NonNull<u8> {
+        let (layout, (bits, lengths)) = (header.layout::<O>(), header.encode());
+        // SAFETY: the layout is not empty, and has room for the header after the lead.
+        unsafe {
+            let block = NonNull::new(alloc::alloc(layout));
+            let block = block.unwrap_or_else(|| alloc::handle_alloc_error(layout));
+            let start = block.add(header.lead::<O>());
+            start.cast().write_unaligned(bits);
+            start.add(ACCESS_AT).cast().write([0_u8; 3]);
+            if let Some(lengths) = lengths {
+                start.add(LENGTHS_AT).cast().write_unaligned(lengths);
+            }
+            start
+        }
+    }
+
+    /// # Safety
+    /// The object, if any, has been moved out or dropped, and the pointer is not used again.
+    #[inline]
+    unsafe fn deallocate(&mut self) {
+        let header = self.header();
+        // SAFETY: this undoes `allocate`.
+        unsafe {
+            alloc::dealloc(self.0.get().sub(header.lead::<O>()).as_ptr(), header.layout::<O>())
+        };
     }
 
     #[inline]
     fn header(&self) -> Header {
-        // SAFETY: the allocation begins with its header.
-        unsafe { self.0.get().read() }
+        // SAFETY: the header is there, and has the lengths if its first bits say so.
+        unsafe {
+            let lengths = || self.part::<u32>(LENGTHS_AT).read_unaligned();
+            Header::decode(self.part::<u16>(0).read_unaligned(), lengths)
+        }
+    }
+
+    #[inline]
+    fn object_part(&self) -> *mut O {
+        self.part::<O>(0).wrapping_sub(1)
     }
 
     #[inline]
@@ -187,7 +179,7 @@ impl<O> Entry<O> {
     pub(crate) fn key(&self) -> &[u8] {
         let header = self.header();
         // SAFETY: the header places the key there.
-        unsafe { slice::from_raw_parts(self.part(header.key_at::<O>()), header.key_len()) }
+        unsafe { slice::from_raw_parts(self.part(header.key_at()), header.key_len) }
     }
 
     #[inline]
@@ -202,8 +194,8 @@ impl<O> Entry<O> {
     #[inline]
     fn inline_part(&self) -> *mut [u8] {
         let header = self.header();
-        let start = self.part(header.key_at::<O>() + header.key_len());
-        std::ptr::slice_from_raw_parts_mut(start, header.inline_len())
+        let start = self.part(header.key_at() + header.key_len);
+        std::ptr::slice_from_raw_parts_mut(start, header.inline_len)
     }
 
     #[inline]
@@ -219,26 +211,25 @@ impl<O> Entry<O> {
 
     #[inline]
     pub(crate) fn object(&self) -> Option<&O> {
-        // SAFETY: the flag says that an object follows the header.
-        self.header().has(HAS_OBJECT).then(|| unsafe { &*self.part(size_of::<Header>()) })
+        // SAFETY: the flag says that an object precedes the header.
+        self.header().has_object.then(|| unsafe { &*self.object_part() })
     }
 
     #[inline]
     pub(crate) fn object_mut(&mut self) -> Option<&mut O> {
         // SAFETY: as in `object`, and `self` is borrowed exclusively.
-        self.header().has(HAS_OBJECT).then(|| unsafe { &mut *self.part(size_of::<Header>()) })
+        self.header().has_object.then(|| unsafe { &mut *self.object_part() })
     }
 
     fn into_object(self) -> Result<O, Self> {
-        let header = self.header();
-        if !header.has(HAS_OBJECT) {
+        if !self.header().has_object {
             return Err(self);
         }
-        let this = ManuallyDrop::new(self);
+        let mut this = ManuallyDrop::new(self);
         // SAFETY: the object is moved out once, and the allocation is freed without dropping it.
         unsafe {
-            let object = this.part::<O>(size_of::<Header>()).read();
-            alloc::dealloc(this.part(0), header.layout::<O>());
+            let object = this.object_part().read();
+            this.deallocate();
             Ok(object)
         }
     }
@@ -246,44 +237,43 @@ impl<O> Entry<O> {
     #[inline]
     pub(crate) fn expiry(&self) -> Option<Millis> {
         let header = self.header();
-        let place = self.part::<Millis>(header.expiry_at::<O>());
+        let place = self.part::<Millis>(header.expiry_at());
         // SAFETY: the flag says that an expiry is there.
-        header.has(HAS_EXPIRY).then(|| unsafe { place.read_unaligned() })
+        header.has_expiry.then(|| unsafe { place.read_unaligned() })
     }
 
     pub(crate) fn set_expiry(&mut self, expiry: Option<Millis>) {
         let old = self.header();
-        if old.has(HAS_EXPIRY) != expiry.is_some() {
-            self.reshape(Header { flags: old.flags ^ HAS_EXPIRY, ..old });
+        if old.has_expiry != expiry.is_some() {
+            self.reshape(old.with_expiry(expiry.is_some()));
         }
         if let Some(expiry) = expiry {
             // SAFETY: the header now has room for an expiry there.
-            unsafe { self.part::<Millis>(old.expiry_at::<O>()).write_unaligned(expiry) };
+            unsafe { self.part::<Millis>(old.expiry_at()).write_unaligned(expiry) };
         }
     }
 
     /// Moves to an allocation with or without room for an expiry, which is left for the caller.
     fn reshape(&mut self, new: Header) {
-        let (old, layout) = (self.header(), new.layout::<O>());
-        // SAFETY: the headers differ in the expiry alone, so what precedes it and what follows it
-        // have the same sizes in both. The object moves with its bytes and is not dropped.
+        let (old, access, start) = (self.header(), self.access(), Self::allocate(new));
+        // SAFETY: the headers differ in the expiry alone, so the other parts have the same sizes in
+        // both. The object moves with its bytes and is not dropped.
         unsafe {
-            let start = NonNull::new(alloc::alloc(layout));
-            let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
-            start.as_ptr().copy_from_nonoverlapping(self.part(0), old.expiry_at::<O>());
-            let tail = start.as_ptr().add(new.key_at::<O>());
-            let tail_len = old.key_len() + old.inline_len();
-            tail.copy_from_nonoverlapping(self.part(old.key_at::<O>()), tail_len);
-            start.cast().write(new);
-            alloc::dealloc(self.part(0), old.layout::<O>());
-            self.0 = Address::new(start.cast());
+            let lead = old.lead::<O>();
+            start.sub(lead).copy_from_nonoverlapping(self.0.get().sub(lead), lead);
+            let (tail, tail_len) = (self.0.get().add(old.key_at()), old.key_len + old.inline_len);
+            start.add(new.key_at()).copy_from_nonoverlapping(tail, tail_len);
+            self.deallocate();
         }
+        self.0 = Address::new(start);
+        self.set_access(access);
     }
 
     /// 24 bits for the eviction policy.
     #[inline]
     pub(crate) fn access(&self) -> u32 {
-        let [a, b, c] = self.header().access;
+        // SAFETY: the header is there.
+        let [a, b, c] = unsafe { self.part::<[u8; 3]>(ACCESS_AT).read() };
         u32::from_le_bytes([a, b, c, 0])
     }
 
@@ -291,7 +281,7 @@ impl<O> Entry<O> {
     pub(crate) fn set_access(&mut self, access: u32) {
         let [a, b, c, _] = access.to_le_bytes();
         // SAFETY: the header is there, `self` is borrowed exclusively, and no length changes.
-        unsafe { self.0.get().as_mut().access = [a, b, c] };
+        unsafe { self.part::<[u8; 3]>(ACCESS_AT).write([a, b, c]) };
     }
 
     /// The size of the allocation, without what the object owns.
@@ -303,13 +293,12 @@ impl<O> Entry<O> {
 impl<O> Drop for Entry<O> {
     #[inline]
     fn drop(&mut self) {
-        let layout = self.header().layout::<O>();
-        // SAFETY: the object, if any, is dropped once, and the layout is the allocation's.
+        // SAFETY: the object, if any, is dropped once, and then nothing uses the entry.
         unsafe {
             if let Some(object) = self.object_mut() {
                 std::ptr::drop_in_place(object);
             }
-            alloc::dealloc(self.part(0), layout);
+            self.deallocate();
         }
     }
 }
@@ -367,7 +356,7 @@ mod tests {
     #[test]
     fn every_change_keeps_the_other_parts() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let sizes = [0, 1, 7, 8, 40, 4096, 4097, 0xffff, 0x10000];
+        let sizes = [0, 1, 7, 8, 40, 62, 63, 64, 510, 511, 512, 4096, 4097, 0xffff, 0x10000];
         let (mut key, mut value, mut expiry) = (vec![], vec![], None);
         let mut entry = Entry::<Vec<u8>>::with_bytes(&key, &value, expiry);
         entry.set_access(0xabcdef);

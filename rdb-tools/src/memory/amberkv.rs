@@ -3,10 +3,9 @@
 use amber_rdb::stream::{Group, StreamId};
 use amber_rdb::{Element, Item, KeyHeader, Kind};
 
-use super::allocator::block;
+use super::allocator::fine_block as block;
 use super::layout::{Layout, StreamLayout, Ttls, string_encoding};
 
-const HEADER: u64 = 8;
 const OBJECT: u64 = 24;
 const LONGEST_INLINE_VALUE: u64 = 4096;
 const SEGMENT_ITEMS: u64 = 3500;
@@ -24,13 +23,13 @@ impl Layout for AmberKv {
     }
 
     fn key(&self, key: &KeyHeader<'_>) -> u64 {
-        entry(key.name.len() as u64 + OBJECT, key.expires_at)
+        object_entry(key.name.len() as u64, OBJECT, key.expires_at)
     }
 
     fn string(&self, key: &KeyHeader<'_>, value: Element<'_>) -> (u64, &'static str) {
         let len = value.text_len() as u64;
         let bytes = match len {
-            ..=LONGEST_INLINE_VALUE => entry(key.name.len() as u64 + len, key.expires_at),
+            ..=LONGEST_INLINE_VALUE => entry(key.name.len() as u64, len, key.expires_at),
             _ => self.key(key) + 32 + block(len),
         };
         (bytes, string_encoding(value, len <= 44))
@@ -48,6 +47,10 @@ impl Layout for AmberKv {
         if has_ttls { (block(size) + 112, "listpackex") } else { (block(size), "listpack") }
     }
 
+    fn list_buffer(&self, size: u64) -> u64 {
+        (4 + size).next_multiple_of(16)
+    }
+
     fn list_links(&self, nodes: u64) -> u64 {
         48 + block(24 * nodes.max(4).next_power_of_two())
     }
@@ -55,12 +58,12 @@ impl Layout for AmberKv {
     fn item(&self, item: Item<'_>) -> u64 {
         let name = item.name().text_len() as u64;
         match item {
-            Item::Element(_) => entry(name, None),
+            Item::Element(_) => entry(name, 0, None),
             // Members lie end to end, in blocks of which a tenth is spare.
             Item::Scored(..) => name + (name + 5) / 10,
             Item::Field(field) => match field.value.text_len() as u64 {
-                len @ ..=LONGEST_INLINE_VALUE => entry(name + len, field.expires_at),
-                len => entry(name + 16, field.expires_at) + block(len),
+                len @ ..=LONGEST_INLINE_VALUE => entry(name, len, field.expires_at),
+                len => object_entry(name, 16, field.expires_at) + block(len),
             },
         }
     }
@@ -77,8 +80,17 @@ impl Layout for AmberKv {
     }
 }
 
-fn entry(content: u64, expires_at: Option<i64>) -> u64 {
-    block(HEADER + content + if expires_at.is_some() { 8 } else { 0 })
+fn entry(key: u64, value: u64, expires_at: Option<i64>) -> u64 {
+    block(entry_size(key, value, expires_at))
+}
+
+fn object_entry(key: u64, object: u64, expires_at: Option<i64>) -> u64 {
+    block((object + entry_size(key, 0, expires_at)).next_multiple_of(8))
+}
+
+fn entry_size(key: u64, value: u64, expires_at: Option<i64>) -> u64 {
+    let header = if key < 63 && value < 511 { 5 } else { 9 };
+    header + key + value + if expires_at.is_some() { 8 } else { 0 }
 }
 
 /// Segments of equal size, each with an array of hashes and one of items.

@@ -18,6 +18,11 @@ pub(super) trait Layout {
 
     fn block(&self, size: u64) -> u64;
 
+    /// What a list asks of the allocator for a listpack of `size` bytes.
+    fn list_buffer(&self, size: u64) -> u64 {
+        size
+    }
+
     /// Whether a small collection is one listpack.
     fn packs(&self, kind: Kind, has_ttls: bool) -> bool;
 

@@ -87,14 +87,14 @@ fn list(layout: &dyn Layout, value: &mut Value<'_>) -> Result<Footprint, Error> 
             _ => continue,
         };
         if nodes > 0 {
-            list.bytes += layout.block(last_size);
+            list.bytes += layout.block(layout.list_buffer(last_size));
         }
         (nodes, last_size) = (nodes + 1, size);
     }
     if nodes == 1 && last_size <= LIST_NODE_SIZE && layout.packs(Kind::List, false) {
-        (list.bytes, list.encoding) = layout.packed(last_size, false);
+        (list.bytes, list.encoding) = layout.packed(layout.list_buffer(last_size), false);
     } else {
-        list.bytes += layout.block(last_size) + layout.list_links(nodes);
+        list.bytes += layout.block(layout.list_buffer(last_size)) + layout.list_links(nodes);
     }
     Ok(list)
 }

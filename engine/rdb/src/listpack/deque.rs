@@ -6,7 +6,7 @@ use super::{END_MARK, Element, FIRST_OFFSET, ListpackRef, encoded_len, entry, se
 
 /// The buffer begins with the place of the listpack in it.
 const PREFIX: usize = size_of::<u32>();
-/// Allocators round up at least this far, so the bytes up to there are free.
+/// Buffers grow in steps of this, so that not every short push moves the listpack.
 const GRANULE: usize = 16;
 
 /// A listpack that floats in a larger buffer. An edit moves the shorter side only, so one at either

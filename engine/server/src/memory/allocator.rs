@@ -1,14 +1,16 @@
-//! jemalloc, with a count of the bytes in use that is cheap enough to read before every request.
+//! The global allocator: `small` for small blocks and jemalloc for the rest, with a count of the
+//! bytes in use that is cheap enough to read before every request.
 //!
-//! It is safe to use in a forked child: jemalloc takes and resets its locks around the fork, and
+//! It is safe to use in a forked child: both take and reset their locks around the fork, and
 //! counting takes none.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::io;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{io, ptr};
 
 // AddressSanitizer watches only the system's allocator.
 #[cfg(sanitized)]
@@ -16,18 +18,20 @@ use std::alloc::System as Jemalloc;
 #[cfg(not(sanitized))]
 use tikv_jemallocator::Jemalloc;
 
+use super::small::{self, Class};
+
 /// Threads count in different cache lines, so that those which load a dump do not slow each other.
 const SHARDS: usize = 8;
 const PAGE: usize = 4096;
-/// The least step between sizes, which `.cargo/config.toml` sets.
+/// The least step between jemalloc's sizes.
 const QUANTUM: usize = tikv_jemalloc_sys::MALLOC_ALIGNMENT;
 
 /// jemalloc reads its options from this symbol. Free pages go back to the system promptly. A large
-/// block gets no extra page to vary its alignment, as most are segments of tables. Arenas are few,
-/// as each has a huge page that is partly used.
+/// block gets no extra page to vary its alignment, as most are segments of tables. There is one arena
+/// beside that of the slabs, as each has a huge page that is partly used.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 =
-    &c"thp:always,dirty_decay_ms:50,cache_oblivious:false,narenas:2".to_bytes_with_nul()[0];
+    &c"thp:always,dirty_decay_ms:50,cache_oblivious:false,narenas:1".to_bytes_with_nul()[0];
 
 /// It wraps, as a thread may free more than it has allocated. The sum of all is right.
 #[repr(align(128))]
@@ -46,33 +50,79 @@ struct Counting;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-// SAFETY: every call goes to jemalloc as it came, and counting neither allocates nor unwinds.
+// SAFETY: a block's layout alone decides which allocator has it, so it goes back to the one that
+// it came from. Counting neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are those that jemalloc needs.
-        counted(unsafe { Jemalloc.alloc(layout) }, size_class(layout.size()))
+        let block = match slab_class(layout) {
+            Some(class) => small::allocate(class).map_or(ptr::null_mut(), NonNull::as_ptr),
+            // SAFETY: the caller's promises are those that jemalloc needs.
+            None => unsafe { Jemalloc.alloc(layout) },
+        };
+        counted(block, footprint(layout))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`.
-        counted(unsafe { Jemalloc.alloc_zeroed(layout) }, size_class(layout.size()))
+        // SAFETY: as in `alloc`, and a block has at least the size that was asked for.
+        unsafe {
+            if slab_class(layout).is_none() {
+                return counted(Jemalloc.alloc_zeroed(layout), footprint(layout));
+            }
+            let block = self.alloc(layout);
+            if !block.is_null() {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let growth = size_class(new_size).wrapping_sub(size_class(layout.size()));
-        // SAFETY: as in `alloc`.
-        counted(unsafe { Jemalloc.realloc(block, layout, new_size) }, growth)
+        // SAFETY: the caller promises that the block has `layout` and that the new one is valid.
+        unsafe {
+            let new = Layout::from_size_align_unchecked(new_size, layout.align());
+            match (slab_class(layout), slab_class(new)) {
+                (None, None) => {
+                    let growth = footprint(new).wrapping_sub(footprint(layout));
+                    counted(Jemalloc.realloc(block, layout, new_size), growth)
+                }
+                (old_class, new_class) if old_class == new_class => block,
+                _ => {
+                    let moved = self.alloc(new);
+                    if !moved.is_null() {
+                        moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
+                        self.dealloc(block, layout);
+                    }
+                    moved
+                }
+            }
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as in `alloc`.
-        unsafe { Jemalloc.dealloc(block, layout) };
-        count(size_class(layout.size()).wrapping_neg());
+        // SAFETY: the caller promises that the block was allocated with this layout.
+        unsafe {
+            match slab_class(layout) {
+                Some(class) => small::free(class, NonNull::new_unchecked(block)),
+                None => Jemalloc.dealloc(block, layout),
+            }
+        }
+        count(footprint(layout).wrapping_neg());
     }
+}
+
+/// AddressSanitizer would see a slab as one block, so under it there are none.
+#[inline]
+fn slab_class(layout: Layout) -> Option<Class> {
+    Class::of(layout).filter(|_| !cfg!(sanitized))
+}
+
+#[inline]
+fn footprint(layout: Layout) -> usize {
+    Class::of(layout).map_or_else(|| size_class(layout.size()), Class::size)
 }
 
 #[inline]
@@ -111,6 +161,7 @@ pub(crate) fn used() -> usize {
 
 /// Gives all unused pages back to the system.
 pub(crate) fn purge() -> io::Result<()> {
+    small::release_cache();
     // 4096 stands for every arena.
     let (name, none) = (c"arena.4096.purge", ptr::null_mut());
     // SAFETY: the name is a C string, and this control reads and writes no value.

@@ -27,6 +27,18 @@ const COLLAPSE: libc::c_int = 25;
 static CHILDREN: AtomicUsize = AtomicUsize::new(0);
 static HAS_FORKED: AtomicBool = AtomicBool::new(false);
 
+/// jemalloc sets itself up before `main`, where its first bytes would take a huge page. The number
+/// puts this ahead of it.
+#[used]
+#[unsafe(link_section = ".init_array.00101")]
+static DECLINE_AT_LOAD: extern "C" fn() = {
+    extern "C" fn decline() {
+        // `start` tries again, and reports a failure.
+        set_thp_disable(true).ok();
+    }
+    decline
+};
+
 /// To be called before the process has allocated much.
 pub(crate) fn start(is_wanted: bool) -> io::Result<()> {
     set_thp_disable(true)?;

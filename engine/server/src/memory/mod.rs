@@ -2,6 +2,7 @@
 
 mod allocator;
 pub(crate) mod huge_pages;
+mod small;
 
 use std::sync::mpsc::{self, Sender};
 use std::{io, thread};
@@ -11,6 +12,7 @@ use amber_store::Garbage;
 use tikv_jemalloc_ctl::{background_thread, epoch, stats};
 
 pub(crate) use allocator::{purge, used};
+pub(crate) use small::release_cache;
 
 pub(crate) struct Gauge {
     at_start: usize,
@@ -38,7 +40,8 @@ impl Gauge {
             peak: self.peak,
             at_start: self.at_start,
             resident: resident().unwrap_or(0),
-            allocator_allocated: figure(stats::allocated::read),
+            // jemalloc would count the free blocks of slabs too.
+            allocator_allocated: used(),
             allocator_active: figure(stats::active::read),
             allocator_resident: figure(stats::resident::read),
         }
@@ -60,7 +63,12 @@ pub(crate) fn purge_in_background() {
 
 /// Starts the thread that frees what is slow to free.
 pub(crate) fn start_reclaimer() -> io::Result<Sender<Garbage>> {
-    let (sender, garbage) = mpsc::channel();
-    thread::Builder::new().name("reclaimer".into()).spawn(|| garbage.into_iter().for_each(drop))?;
+    let (sender, garbage) = mpsc::channel::<Garbage>();
+    thread::Builder::new().name("reclaimer".into()).spawn(|| {
+        for value in garbage {
+            drop(value);
+            release_cache();
+        }
+    })?;
     Ok(sender)
 }
