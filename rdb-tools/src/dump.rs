@@ -154,6 +154,10 @@ pub(crate) fn has_header(start: &[u8]) -> bool {
     Reader::new(start).is_ok()
 }
 
+pub(crate) fn has_dump(folder: &Path) -> bool {
+    !matches!(find_in(folder), Err(FolderError::NoDump(_)))
+}
+
 fn find_in(folder: &Path) -> Result<PathBuf, FolderError> {
     let mut names = RealDisk.list(folder)?;
     names.retain(|name| {

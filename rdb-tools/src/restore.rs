@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::check::require_sound;
 use crate::convert::convert;
+use crate::dump::has_dump;
 use crate::{Dump, stored};
 
 const EXAMPLES: &str = "\
@@ -56,7 +57,12 @@ struct Restored {
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
         let is_stored = stored::is_destination(&self.source) || stored::is_described(&self.source);
-        if self.at.is_some() && !is_stored {
+        if !is_stored && self.source.is_dir() && !has_dump(&self.source) {
+            let source = shown(&self.source);
+            return Err(Failure::No(format!(
+                "{source} holds no snapshot and no dump. The backups of a log are for aof-tools"
+            )));
+        } else if self.at.is_some() && !is_stored {
             let source = shown(&self.source);
             return Err(Failure::Unable(format!(
                 "{source} holds no backups for --at to choose from"

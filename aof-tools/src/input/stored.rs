@@ -52,7 +52,7 @@ fn choose(
 ) -> Result<Vec<Generation>, Failure> {
     let newest = catalog.newest()?.time;
     let Selectors { until, before, mut skip } = selectors.cloned().unwrap_or_default();
-    let (mut chosen, mut later) = (Vec::new(), None::<Generation>);
+    let (mut chosen, mut later, mut damage) = (Vec::new(), None::<Generation>, None);
     for listed in catalog.backups.iter().rev() {
         let mut generation = match Generation::read(catalog, listed) {
             // Of two runs that gave one number to different generations, the later has it all.
@@ -63,7 +63,7 @@ fn choose(
             Err(Failure::No(problem))
                 if chosen.is_empty() && (until.is_some() || before.is_some()) =>
             {
-                warn(format_args!("aof-tools: {problem}"));
+                damage.get_or_insert(problem);
                 continue;
             }
             Err(failure) => return Err(failure),
@@ -80,6 +80,11 @@ fn choose(
             }
         }
         later = Some(generation);
+    }
+    match damage {
+        Some(problem) if chosen.is_empty() => return Err(Failure::No(problem)),
+        Some(problem) => warn(format_args!("aof-tools: {problem}")),
+        None => {}
     }
     let destination = catalog.destination();
     let problem = match (until, before.filter(|_| chosen.is_empty()).or(skip.pop())) {
