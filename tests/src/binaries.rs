@@ -31,9 +31,14 @@ static BUILT: LazyLock<&Path> = LazyLock::new(|| {
     &PROFILE_DIR
 });
 
-/// The path of `amberkv`, `rdb-tools` or `aof-tools`, built from the current source.
+/// The path of `amberkv`, `rdb-tools` or `aof-tools`, built from the current source unless
+/// `AMBERKV_BIN` names the folder that has them.
 pub fn binary(name: &str) -> PathBuf {
-    BUILT.join(name)
+    let Some(folder) = env::var_os("AMBERKV_BIN") else { return BUILT.join(name) };
+    let path = Path::new(&folder).join(name);
+    path.canonicalize().unwrap_or_else(|error| {
+        panic!("{}: {error}. Set AMBERKV_BIN to the programs' absolute folder", path.display())
+    })
 }
 
 /// Runs one of our programs to its end.

@@ -1,0 +1,78 @@
+//! Requests a second, with the log on.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use amberkv_tests::{Connection, Peer, Server, run};
+
+use crate::table::Unit;
+use crate::trial::{Log, Trial, timed};
+use crate::{data, process};
+
+const POLLING_TIME: Duration = Duration::from_millis(1_500);
+const SCRIPT: &str = "redis.call('INCR', KEYS[1]) return redis.call('GET', KEYS[1])";
+
+pub(crate) fn connections(trial: &mut Trial) {
+    let (server, count) = (trial.start(Log::EverySecond), trial.scaled(10_000));
+    server.connect().expect("SET greeting hello", "OK");
+    let before = process::resident(&server);
+    // Waiting for a reply on each keeps the listen queue from overflowing.
+    let open = |_| {
+        let mut connection = server.connect();
+        connection.expect("PING", "PONG");
+        connection
+    };
+    let (mut connections, time) = timed(|| (0..count).map(open).collect::<Vec<Connection>>());
+    trial.record("Connect and `PING`", count as f64 / time.as_secs_f64(), Unit::PerSecond);
+
+    let (began, mut requests) = (Instant::now(), 0);
+    while began.elapsed() < POLLING_TIME {
+        connections.iter_mut().for_each(|connection| connection.send("GET greeting"));
+        connections.iter_mut().for_each(|connection| data::accept_replies(connection, 1));
+        requests += count;
+    }
+    trial.record("`GET`", requests as f64 / began.elapsed().as_secs_f64(), Unit::PerSecond);
+    let added = process::resident(&server).saturating_sub(before);
+    trial.record("Resident for each", added as f64 / count as f64, Unit::Bytes);
+}
+
+pub(crate) fn large_values(trial: &mut Trial) {
+    let server = trial.start(Log::EverySecond);
+    benchmark(trial, &server, "`SET`", 600, "-c 4 -d 1000000 -r 20 -t set");
+    benchmark(trial, &server, "`GET`", 1_500, "-c 4 -d 1000000 -r 20 -t get");
+    trial.record_memory("Peak memory, for 20 keys", process::peak_resident(&server));
+}
+
+pub(crate) fn commands(trial: &mut Trial) {
+    let server = trial.start(Log::EverySecond);
+    let mut connection = server.connect();
+    for number in 1..=1_000 {
+        assert_eq!(connection.int(&format!("RPUSH list element:{number}")), number);
+        assert_eq!(connection.int(&format!("ZADD board {number}.5 player:{number}")), 1);
+    }
+    connection.expect("XGROUP CREATE stream group $ MKSTREAM", "OK");
+    let sha = connection.text(&format!("SCRIPT LOAD \"{SCRIPT}\""));
+    let cases = [
+        ("`LRANGE` of 100", 100_000, "LRANGE list 400 499"),
+        ("`ZRANGE` of 100", 100_000, "ZRANGE board 400 499"),
+        ("`ZRANGE` of 100 with scores", 40_000, "ZRANGE board 400 499 WITHSCORES"),
+        ("`XADD`", 400_000, "XADD stream * sensor __rand_int__ state ok"),
+        ("`XREADGROUP` of 1", 200_000, "XREADGROUP GROUP group reader COUNT 1 STREAMS stream >"),
+        ("`EVALSHA` with two calls", 200_000, &format!("EVALSHA {sha} 1 count:__rand_int__")),
+    ];
+    for (label, requests, command) in cases {
+        benchmark(trial, &server, label, requests, &format!("-c 50 -P 16 -r 100000 {command}"));
+    }
+}
+
+/// Runs `redis-benchmark`, which fails at the first error reply.
+fn benchmark(trial: &mut Trial, server: &Server, label: &str, requests: usize, arguments: &str) {
+    let (port, requests) = (server.port().to_string(), trial.scaled(requests).to_string());
+    let outcome = run(Command::new(Peer::Redis88.program("redis-benchmark"))
+        .args(["-h", "127.0.0.1", "-p", &port, "-n", &requests, "--csv"])
+        .args(arguments.split(' ')));
+    assert_eq!(outcome.code, 0, "{label}: {}", outcome.stderr);
+    let csv = outcome.text();
+    let rate = csv.lines().last().and_then(|row| row.split("\",\"").nth(1)?.parse().ok());
+    trial.record(label, rate.unwrap_or_else(|| panic!("no rate in {csv}")), Unit::PerSecond);
+}
