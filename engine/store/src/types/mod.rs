@@ -1,6 +1,7 @@
 //! The value types. Each has a compact encoding for small values and a scalable one for large.
 
 pub mod bloom;
+mod distinct;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
@@ -9,6 +10,19 @@ pub mod sorted_set;
 pub mod stream;
 #[cfg(test)]
 mod testing;
+
+use amber_rdb::Element;
+use amber_rdb::listpack::Listpack;
+
+/// Adds `elements` at the back of `pack`, with one allocation.
+#[inline]
+fn extend_pack(pack: &mut Listpack, elements: &[Element<'_>]) {
+    if pack.is_empty() {
+        *pack = Listpack::from_elements(elements);
+    } else {
+        pack.extend_from_slice(elements);
+    }
+}
 
 /// The sum of `len` sizes, judged by the first `samples` of them, or by all if that is 0.
 fn estimate_total(sizes: impl Iterator<Item = usize>, len: usize, samples: usize) -> usize {

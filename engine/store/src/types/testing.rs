@@ -23,3 +23,14 @@ pub(super) fn digest_of(value: &impl ValueType) -> u128 {
 pub(super) fn texts<'a>(elements: impl Iterator<Item = Element<'a>>) -> Vec<Vec<u8>> {
     elements.map(|element| element.text().to_vec()).collect()
 }
+
+/// A command's worth of words, with repeats, integers and now and then a long one.
+pub(super) fn random_words(rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
+    let count = rng.usize(1..12);
+    let word = |_| match rng.u8(..40) {
+        0 => vec![b'x'; rng.usize(..3000)],
+        1..12 => rng.i8(-9..9).to_string().into(),
+        _ => format!("0{}", rng.u8(..60)).into(),
+    };
+    (0..count).map(word).collect()
+}

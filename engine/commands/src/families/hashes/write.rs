@@ -37,8 +37,7 @@ pub(super) fn set_all(
 ) -> Result<usize, Error> {
     let added =
         change_fields(&mut cx.db, key, pairs.iter().map(|pair| pair[0]), |hash, limits| {
-            hash.expect_fields(pairs.len(), limits);
-            Ok(pairs.iter().filter(|[name, value]| hash.set(name, value, ttl, limits)).count())
+            Ok(hash.set_all(pairs, ttl, limits))
         })?;
     cx.changed(key, Class::HASH, "hset");
     Ok(added)

@@ -11,9 +11,7 @@ use crate::families::ranges::{self, IndexRange};
 pub(super) fn push(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
     let (key, limits) = (args[1], cx.db.limits());
     let list = cx.db.write_or_create::<List>(key)?;
-    for element in &args[2..] {
-        list.push(end, Element::new(element), &limits);
-    }
+    list.push_all(end, &args[2..], &limits);
     cx.reply.count(list.len());
     cx.changed(key, Class::LIST, push_name(end));
     Ok(())

@@ -10,7 +10,7 @@ use crate::families::scan::{self, ScanOptions, Scanned};
 pub(super) fn sadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (key, limits) = (args[1], cx.db.limits());
     let set = cx.db.write_or_create::<Set>(key)?;
-    let added = elements(&args[2..]).filter(|&member| set.insert(member, &limits)).count();
+    let added = set.insert_all(&args[2..], &limits);
     cx.reply.count(added);
     if added > 0 {
         cx.changed(key, Class::SET, "sadd");

@@ -1,6 +1,7 @@
 //! Adding members and changing their scores.
 
-use amber_store::types::sorted_set::SortedSet;
+use amber_store::Limits;
+use amber_store::types::sorted_set::{SortedSet, Unsorted};
 
 use super::storable;
 use crate::families::prelude::*;
@@ -90,6 +91,12 @@ pub(crate) fn add(
     };
     let (mut added, mut moved, mut last_score) = (0, 0, None);
     if let Some(set) = set {
+        let mut items = items;
+        if set.is_empty()
+            && let Some(whole) = build_at_once(items, &limits)
+        {
+            (*set, added, items) = (whole, items.len(), &[]);
+        }
         for &(score, member) in items {
             set.update(member, &limits, |old| {
                 last_score = rules.apply(old, score);
@@ -115,4 +122,15 @@ pub(crate) fn add(
         cx.changed(key, Class::ZSET, if is_increment { "zincr" } else { "zadd" });
     }
     Ok(())
+}
+
+/// A new set of `items`, unless a member is repeated or they are too few to be worth sorting.
+fn build_at_once(items: &[(f64, &[u8])], limits: &Limits) -> Option<SortedSet> {
+    const FEWEST: usize = 8;
+    if items.len() < FEWEST {
+        return None;
+    }
+    let mut unsorted = Unsorted::default();
+    items.iter().for_each(|&(score, member)| unsorted.push(member, storable(score)));
+    unsorted.finish(limits)
 }

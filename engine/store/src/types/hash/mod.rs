@@ -141,6 +141,22 @@ impl Hash {
         is_new
     }
 
+    /// [`Self::set`] for each name and value. Returns how many of the fields are new.
+    #[inline]
+    pub fn set_all(&mut self, pairs: &[[&[u8]; 2]], ttl: Ttl, limits: &Limits) -> usize {
+        self.expect_fields(pairs.len(), limits);
+        if let Form::Pairs(held) = &mut self.0
+            && pairs.len() > 1
+            && !matches!(ttl, Ttl::At(_))
+            && held.len() + pairs.len() <= limits.hash_max_listpack_entries
+            && fit_listpack(pairs.as_flattened(), held.0.byte_len(), limits)
+            && held.add_if_new(pairs)
+        {
+            return pairs.len();
+        }
+        pairs.iter().filter(|[name, value]| self.set(name, value, ttl, limits)).count()
+    }
+
     /// Leaves the listpack ahead of a command that would outgrow it, one slow search at a time.
     #[inline]
     pub fn expect_fields(&mut self, count: usize, limits: &Limits) {
@@ -208,6 +224,14 @@ impl Hash {
             _ => Self::boxing(Boxed::Large(Large::from_packed(packed, 0))),
         }
     }
+}
+
+/// Whether `words` are short enough to join a listpack that has `bytes` already.
+fn fit_listpack(words: &[&[u8]], mut bytes: usize, limits: &Limits) -> bool {
+    words.iter().all(|word| {
+        bytes += word.len();
+        word.len() <= limits.hash_max_listpack_value && bytes <= MAX_PACKED_BYTES
+    })
 }
 
 impl ValueType for Hash {

@@ -3,6 +3,7 @@
 use amber_rdb::listpack::{FIRST_OFFSET, Listpack, ListpackBuilder};
 use amber_rdb::{Element, Field, Item, Packed};
 
+use crate::types::{distinct, extend_pack};
 use crate::{Millis, NEVER, Ttl};
 
 pub(super) fn fields(packed: Packed<'_>) -> impl Iterator<Item = Field<'_>> {
@@ -45,6 +46,18 @@ impl Pairs {
             None => self.0.extend_from_slice(&[Element::new(name), Element::new(value)]),
         }
         found.is_none()
+    }
+
+    /// Adds the fields if all are new and none is repeated, and tells whether it did.
+    pub(super) fn add_if_new(&mut self, pairs: &[[&[u8]; 2]]) -> bool {
+        let names = pairs.iter().map(|pair| pair[0]);
+        let are_new = (self.0.is_empty() || names.clone().all(|name| self.find(name).is_none()))
+            && distinct::firsts(names).all(|is_first| is_first);
+        if are_new {
+            let elements = pairs.as_flattened().iter().map(|word| Element::new(word));
+            extend_pack(&mut self.0, &Vec::from_iter(elements));
+        }
+        are_new
     }
 
     pub(super) fn remove(&mut self, name: &[u8]) -> bool {

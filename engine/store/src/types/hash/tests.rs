@@ -4,6 +4,7 @@ use amber_rdb::payload::{self, Payload};
 use amber_rdb::{Version, WriteOptions};
 
 use super::*;
+use crate::types::testing::random_words;
 
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<Millis>)>;
 
@@ -80,4 +81,22 @@ fn a_large_hash_expires_a_segment_at_a_time() {
     let steps = std::iter::repeat_with(|| hash.expire_parts(101).len()).take_while(|&n| n > 0);
     assert!(steps.max().unwrap() < 4000);
     assert_eq!((hash.len(), hash.next_expiry()), (10_000, 101));
+}
+
+#[test]
+fn setting_many_is_setting_each() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let limits = Limits { hash_max_listpack_entries: rng.usize(5..14), ..Limits::default() };
+        let (mut many, mut each) = (Hash::default(), Hash::default());
+        for _ in 0..3 {
+            let words = random_words(&mut rng);
+            let words = Vec::from_iter(words.iter().map(Vec::as_slice));
+            let pairs = words.as_chunks().0;
+            let ttl = rng.choice([Ttl::Clear, Ttl::Clear, Ttl::Keep, Ttl::At(9)]).unwrap();
+            let added = pairs.iter().filter(|[name, value]| each.set(name, value, ttl, &limits));
+            assert_eq!(many.set_all(pairs, ttl, &limits), added.count());
+            assert_eq!((many.encoding(), contents(&many)), (each.encoding(), contents(&each)));
+        }
+    }
 }

@@ -121,6 +121,19 @@ impl List {
         }
     }
 
+    /// [`Self::push`] for each of `words`.
+    #[inline]
+    pub fn push_all(&mut self, end: End, words: &[&[u8]], limits: &Limits) {
+        if words.len() > 1
+            && self.is_empty()
+            && let Some(node) = Node::of_pushed(end, words, NodeLimit::new(limits))
+        {
+            self.0 = Form::Small(node);
+            return;
+        }
+        words.iter().for_each(|word| self.push(end, Element::new(word), limits));
+    }
+
     /// Removes up to `count` elements at one end.
     #[inline]
     pub fn discard(&mut self, end: End, count: usize, limits: &Limits) {

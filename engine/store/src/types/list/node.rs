@@ -1,7 +1,7 @@
 //! One listpack of a list, and how large it may grow.
 
 use amber_rdb::Element;
-use amber_rdb::listpack::{FIRST_OFFSET, ListpackDeque, ListpackRef, encoded_len};
+use amber_rdb::listpack::{FIRST_OFFSET, Listpack, ListpackDeque, ListpackRef, encoded_len};
 
 use super::End;
 use crate::Limits;
@@ -55,6 +55,20 @@ impl Node {
         let mut node = Self::default();
         node.0.insert(FIRST_OFFSET, element, 0);
         node
+    }
+
+    /// What pushing `words` at `end` makes of an empty node, unless they may be too many for one.
+    pub(super) fn of_pushed(end: End, words: &[&[u8]], limit: NodeLimit) -> Option<Self> {
+        // This bounds the work that is lost if the listpack turns out too large.
+        if words.iter().map(|word| word.len() + 1).sum::<usize>() > limit.bytes {
+            return None;
+        }
+        let mut elements = Vec::from_iter(words.iter().map(|word| Element::new(word)));
+        if end == End::Front {
+            elements.reverse();
+        }
+        let pack = Listpack::from_elements(&elements);
+        limit.allows(pack.view()).then(|| Self(pack.view().into()))
     }
 
     #[inline]

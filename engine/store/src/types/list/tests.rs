@@ -1,7 +1,7 @@
 use std::collections::VecDeque;
 
 use super::*;
-use crate::types::testing::{digest_of, reloaded, texts};
+use crate::types::testing::{digest_of, random_words, reloaded, texts};
 
 fn limits(list_max_listpack_size: i64) -> Limits {
     Limits { list_max_listpack_size, ..Limits::default() }
@@ -122,5 +122,26 @@ fn a_queue_seldom_moves_its_nodes_and_wastes_little() {
         }
         assert!(moves < 250, "{moves} moves in a queue of {len}");
         assert!(list.heap_bytes(usize::MAX) < len * 15 * 5 / 4);
+    }
+}
+
+#[test]
+fn pushing_many_is_pushing_each() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let limits = limits(rng.choice([0, 5, 128, -1]).unwrap());
+        let (mut many, mut each) = (List::default(), List::default());
+        for _ in 0..2 {
+            let words = random_words(&mut rng);
+            let words = Vec::from_iter(words.iter().map(Vec::as_slice));
+            let end = if rng.bool() { End::Front } else { End::Back };
+            words.iter().for_each(|word| each.push(end, Element::new(word), &limits));
+            many.push_all(end, &words, &limits);
+            assert_sound(&many, &limits);
+            assert_eq!(
+                (many.encoding(), texts(many.iter())),
+                (each.encoding(), texts(each.iter()))
+            );
+        }
     }
 }

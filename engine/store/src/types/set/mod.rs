@@ -10,7 +10,9 @@ use amber_rdb::listpack::{self, Listpack};
 use amber_rdb::{
     Collection, Element, Item, Malformed, Packed, Part, ValueReader, ValueWriter, WriteError,
 };
+use amber_resp::parse_i64;
 
+use super::{distinct, extend_pack};
 use crate::digest::Digest;
 use crate::entry::{Entry, Payload};
 use crate::table::Table;
@@ -123,6 +125,42 @@ impl Set {
             self.grow_compact(member.as_int().map_or(member, Element::Int), limits);
         }
         is_new
+    }
+
+    /// [`Self::insert`] for each of `members`. Returns how many were new.
+    #[inline]
+    pub fn insert_all(&mut self, members: &[&[u8]], limits: &Limits) -> usize {
+        if members.len() > 1 && self.is_listpack_after(members, limits) {
+            return self.extend_listpack(members);
+        }
+        members.iter().filter(|member| self.insert(Element::Bytes(member), limits)).count()
+    }
+
+    /// Whether the set is sure to be a listpack from the first of `members` to the last.
+    fn is_listpack_after(&self, members: &[&[u8]], limits: &Limits) -> bool {
+        let held_bytes = match &self.0 {
+            Form::Small(pack) => pack.byte_len(),
+            Form::Integers(_) if self.is_empty() && parse_i64(members[0]).is_none() => 0,
+            _ => return false,
+        };
+        let elements = members.iter().map(|member| Element::Bytes(member));
+        fits_listpack(self.len() + members.len(), elements.clone(), limits)
+            && held_bytes + elements.map(Element::text_len).sum::<usize>() <= MAX_COMPACT_BYTES
+    }
+
+    /// Adds to a listpack or to an empty set, and returns how many members were new.
+    fn extend_listpack(&mut self, members: &[&[u8]]) -> usize {
+        let (mut new, was_empty) = (Vec::with_capacity(members.len()), self.is_empty());
+        for (member, is_first) in members.iter().zip(distinct::firsts(members.iter().copied())) {
+            if is_first && (was_empty || !self.contains(Element::Bytes(member))) {
+                new.push(Element::new(member));
+            }
+        }
+        match &mut self.0 {
+            Form::Small(pack) => extend_pack(pack, &new),
+            empty => *empty = Form::Small(Listpack::from_elements(&new)),
+        }
+        new.len()
     }
 
     /// Tells whether `member` was there.

@@ -4,7 +4,7 @@ use amber_rdb::WriteOptions;
 use amber_rdb::payload::{Payload, dump_value};
 
 use super::*;
-use crate::types::testing::{digest_of, reloaded, texts};
+use crate::types::testing::{digest_of, random_words, reloaded, texts};
 
 fn limits(intset: usize, listpack: usize) -> Limits {
     Limits {
@@ -88,5 +88,22 @@ fn a_repeated_member_is_refused() {
         let mut reader = Payload::verify(&dump).unwrap().value().unwrap().read().unwrap();
         let error = Set::load(&mut reader, &limits).err().unwrap();
         assert!(error.to_string().contains("repeated member"), "{error}");
+    }
+}
+
+#[test]
+fn inserting_many_is_inserting_each() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let limits = limits(rng.usize(..20), rng.usize(..30));
+        let (mut many, mut each) = (Set::default(), Set::default());
+        for _ in 0..3 {
+            let words = random_words(&mut rng);
+            let words = Vec::from_iter(words.iter().map(Vec::as_slice));
+            let added = words.iter().filter(|word| each.insert(Element::Bytes(word), &limits));
+            assert_eq!(many.insert_all(&words, &limits), added.count());
+            assert_eq!((many.encoding(), digest_of(&many)), (each.encoding(), digest_of(&each)));
+            assert!(many.encoding() == "hashtable" || many.iter().eq(each.iter()));
+        }
     }
 }
