@@ -51,16 +51,18 @@ impl<'a> Batch<'a> {
     /// Overlaps the cache misses of all the requests' first keys.
     pub(crate) fn prefetch(&self, store: &Store, db: usize) {
         if self.requests.len() > 1 {
-            let first_key = |(command, args): (Option<&Command>, Args<'_>)| {
-                let index = command.map(|command| command.first_key).filter(|&index| index > 0)?;
-                Some(store.prefetch_slot(db, args.get(index)?))
-            };
             let mut slots = [None; MAX_REQUESTS];
-            slots
-                .iter_mut()
-                .zip(self.requests())
-                .for_each(|(slot, request)| *slot = first_key(request));
+            for (slot, (command, args)) in slots.iter_mut().zip(self.requests()) {
+                *slot = first_key(command, args).map(|key| store.prefetch_slot(db, key));
+            }
             slots.into_iter().flatten().for_each(|slot| store.prefetch_entry(slot));
         }
     }
+}
+
+/// The key that is worth prefetching for a request.
+#[inline]
+pub(crate) fn first_key<'a>(command: Option<&Command>, args: Args<'a>) -> Option<&'a [u8]> {
+    let index = command.map(|command| command.first_key).filter(|&index| index > 0)?;
+    args.get(index).copied()
 }

@@ -1,17 +1,23 @@
 //! Runs the commands of a log. Nothing expires or is refused meanwhile: the log alone decides.
 
 use amber_resp::Reply;
-use amber_store::{Expiring, Millis};
+use amber_store::{Expiring, Millis, Prefetch, Store};
 use bstr::BString;
 
 use crate::args::Args;
+use crate::batch::first_key;
 use crate::client::Session;
 use crate::context::{Context, Origin};
-use crate::table::{Command, Flags};
-use crate::{Batch, Engine, Error, Host, Settings};
+use crate::table::{self, Command, Flags};
+use crate::{Engine, Error, Host, Settings};
 
 /// Of an unknown command's name, this much is shown.
 const MAX_NAME_SHOWN: usize = 100;
+/// So many commands are looked up at a time.
+const MAX_STEPS: usize = 256;
+/// A key's slot is prefetched this many commands early, and its entry half as many. Memory then
+/// answers while other commands run, which a burst of prefetches would have to wait for.
+const LOOKAHEAD: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -50,45 +56,45 @@ impl Engine {
         commands: impl IntoIterator<Item = (u32, Args<'a>)>,
         now: Millis,
     ) -> Result<(), (usize, ReplayError)> {
-        let (mut commands, mut done) = (commands.into_iter().peekable(), 0);
-        while let Some(&(db, _)) = commands.peek() {
-            if db as usize >= self.store.databases() {
-                return Err((done, ReplayError::Database(db)));
-            }
-            let (mut batch, first) = (Batch::for_input(usize::MAX), done);
-            while !batch.is_full()
-                && let Some((_, args)) = commands.next_if(|&(next_db, _)| next_db == db)
-            {
-                batch.words().extend_from_slice(args);
-                batch.end_request();
-                done += 1;
-            }
-            self.replay_batch(db as usize, &batch, now)
-                .map_err(|(place, error)| (first + place, error))?;
+        let mut commands = commands.into_iter().map(|(db, args)| Step::new(db, args)).peekable();
+        let (mut steps, mut done) = (Vec::with_capacity(MAX_STEPS), 0);
+        while commands.peek().is_some() {
+            steps.extend(commands.by_ref().take(MAX_STEPS));
+            let expiring = std::mem::replace(&mut self.store.expiring, Expiring::Ignore);
+            let outcome = self.replay_steps(&mut steps, now);
+            self.store.expiring = expiring;
+            outcome.map_err(|(place, error)| (done + place, error))?;
+            done += steps.len();
+            steps.clear();
         }
         Ok(())
     }
 
-    fn replay_batch(
+    fn replay_steps(
         &mut self,
-        db: usize,
-        batch: &Batch<'_>,
+        steps: &mut [Step<'_>],
         now: Millis,
     ) -> Result<(), (usize, ReplayError)> {
         let Self { store, shared, log, .. } = self;
-        let expiring = std::mem::replace(&mut store.expiring, Expiring::Ignore);
-        let mut session = Session {
-            db,
-            is_authenticated: true,
-            request_micros: now * 1000,
-            ..Session::default()
-        };
+        let mut session =
+            Session { is_authenticated: true, request_micros: now * 1000, ..Session::default() };
         let (mut reply, mut host) = (Reply::default(), Clock(now));
-        batch.prefetch(store, db);
-        let outcome = batch.requests().enumerate().try_for_each(|(place, (command, args))| {
+        steps.iter_mut().take(LOOKAHEAD).for_each(|step| step.prefetch_slot(store));
+        for place in 0..steps.len() {
+            if let Some(far) = steps.get_mut(place + LOOKAHEAD) {
+                far.prefetch_slot(store);
+            }
+            if let Some(slot) = steps.get(place + LOOKAHEAD / 2).and_then(|near| near.slot) {
+                store.prefetch_entry(slot);
+            }
+            let Step { db, command, args, .. } = steps[place];
+            if db as usize >= store.databases() {
+                return Err((place, ReplayError::Database(db)));
+            }
             let command = admit(command, args).map_err(|error| (place, error))?;
+            session.db = db as usize;
             let mut cx = Context {
-                db: store.db(db, now),
+                db: store.db(session.db, now),
                 reply: &mut reply,
                 log,
                 session: &mut session,
@@ -100,10 +106,33 @@ impl Engine {
             let outcome = cx.call(command, args);
             reply.bytes_mut().clear();
             shared.effects.end_unit();
-            outcome.map_err(|error| (place, ReplayError::Failed { command: command.name, error }))
-        });
-        store.expiring = expiring;
-        outcome
+            outcome
+                .map_err(|error| (place, ReplayError::Failed { command: command.name, error }))?;
+        }
+        Ok(())
+    }
+}
+
+/// A logged command that waits its turn.
+struct Step<'a> {
+    db: u32,
+    command: Option<&'static Command>,
+    args: Args<'a>,
+    /// Where its first key belongs, once that has been prefetched.
+    slot: Option<Prefetch>,
+}
+
+impl<'a> Step<'a> {
+    #[inline]
+    fn new(db: u32, args: Args<'a>) -> Self {
+        Self { db, command: table::find(args), args, slot: None }
+    }
+
+    #[inline]
+    fn prefetch_slot(&mut self, store: &Store) {
+        let db = self.db as usize;
+        let key = first_key(self.command, self.args).filter(|_| db < store.databases());
+        self.slot = key.map(|key| store.prefetch_slot(db, key));
     }
 }
 
