@@ -14,14 +14,19 @@ const MAX_DISTANCE: usize = 8192;
 const MAX_EXPANSION: usize = MAX_COPY / 3;
 /// Room past the output, so that short runs can be moved at a fixed size, without a call.
 const SLACK: usize = 32;
-const TABLE_BITS: u32 = 14;
+const TABLE_BITS: u32 = 13;
+/// Up to this length a repeat must have four bytes. One of three saves a byte at best, and in a
+/// short string is mostly chance.
+const SHORT_INPUT: usize = 1024;
+/// The search takes longer steps after every so many places without a repeat.
+const PATIENCE: usize = 16;
 
 const BROKEN: Malformed = Malformed("a compressed string is broken");
 
 /// Compresses strings one after another. The result does not depend on earlier ones.
 #[derive(Default)]
 pub struct Compressor {
-    /// Where each hash of three bytes was last seen, counting through all inputs so far. What is
+    /// Where each hash of a few bytes was last seen, counting through all inputs so far. What is
     /// below `base` is stale, which spares clearing the table for every string.
     table: Vec<u32>,
     base: u32,
@@ -36,55 +41,80 @@ impl Compressor {
             self.table = vec![0; 1 << TABLE_BITS];
             self.base = 1;
         }
-        let base = self.base;
+        let table = self.table.first_chunk_mut().expect("the table was just made");
+        let mask = if input.len() <= SHORT_INPUT { u32::MAX } else { u32::MAX >> 8 };
+        let mut finder = Finder { table, base: self.base, input, mask };
         self.base += len;
-        let table = &mut self.table[..1 << TABLE_BITS];
         let output = &mut self.output;
         output.clear();
 
-        let (mut at, mut literals_from) = (0, 0);
-        while let Some(triple) = triple_at(input, at) {
-            let seen = std::mem::replace(&mut table[slot(triple)], base + at as u32);
-            let from = seen.wrapping_sub(base) as usize;
-            let distance = at.wrapping_sub(from);
-            if !(1..=MAX_DISTANCE).contains(&distance) || triple_at(input, from) != Some(triple) {
-                // The longer nothing matches, the faster we pass over it.
-                at += 1 + ((at - literals_from) >> 7).min(15);
-                continue;
-            }
-            let longest = &input[at..input.len().min(at + MAX_COPY)];
+        let mut at = 0;
+        while let Some((from, to)) = finder.next_repeat(at) {
+            let longest = &input[to..input.len().min(to + MAX_COPY)];
             let len = MIN_COPY + common_prefix(&input[from + MIN_COPY..], &longest[MIN_COPY..]);
-            push_literals(output, &input[literals_from..at]);
-            push_copy(output, len, distance);
+            push_literals(output, &input[at..], to - at);
+            push_copy(output, len, to - from);
             if output.len() > limit {
                 return None;
             }
-            at += len;
-            literals_from = at;
-            for inside in [at - 2, at - 1] {
-                if let Some(triple) = triple_at(input, inside) {
-                    table[slot(triple)] = base + inside as u32;
-                }
-            }
+            at = to + len;
+            finder.note(at - 2);
+            finder.note(at - 1);
         }
-        let rest = &input[literals_from..];
+        let rest = &input[at..];
         if output.len() + rest.len() + rest.len().div_ceil(MAX_LITERALS) > limit {
             return None;
         }
-        push_literals(output, rest);
+        push_literals(output, rest, rest.len());
         Some(output)
     }
 }
 
-/// The three bytes at `at`, if a fourth follows: one load is faster than three.
-#[inline(always)]
-fn triple_at(input: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?) << 8)
+/// Finds what occurs twice in one input.
+struct Finder<'a> {
+    table: &'a mut [u32; 1 << TABLE_BITS],
+    base: u32,
+    input: &'a [u8],
+    /// Which of the four bytes at a place must agree.
+    mask: u32,
+}
+
+impl Finder<'_> {
+    /// The earlier and the later place of the first repeat from `start` on.
+    #[inline(always)]
+    fn next_repeat(&mut self, start: usize) -> Option<(usize, usize)> {
+        let (mut at, mut misses) = (start, 0);
+        loop {
+            let (word, seen) = self.note(at)?;
+            // Asked first, as the processor can predict it: most slots are of earlier inputs.
+            if let Some(from) = seen.checked_sub(self.base).map(|from| from as usize)
+                && self.word_at(from) == Some(word)
+                && at - from <= MAX_DISTANCE
+            {
+                return Some((from, at));
+            }
+            // The longer nothing matches, the faster we pass over it.
+            at += 1 + (misses / PATIENCE).min(15);
+            misses += 1;
+        }
+    }
+
+    /// Enters a place in the table. Returns its bytes, and what their slot held before.
+    #[inline(always)]
+    fn note(&mut self, at: usize) -> Option<(u32, u32)> {
+        let word = self.word_at(at)?;
+        Some((word, std::mem::replace(&mut self.table[slot(word)], self.base + at as u32)))
+    }
+
+    #[inline(always)]
+    fn word_at(&self, at: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.input.get(at..at + 4)?.first_chunk()?) & self.mask)
+    }
 }
 
 #[inline(always)]
-fn slot(triple: u32) -> usize {
-    (triple.wrapping_mul(0x9E37_79B1) >> (32 - TABLE_BITS)) as usize
+fn slot(word: u32) -> usize {
+    (word.wrapping_mul(0x9E37_79B1) >> (32 - TABLE_BITS)) as usize
 }
 
 #[inline(always)]
@@ -101,9 +131,17 @@ fn common_prefix(left: &[u8], right: &[u8]) -> usize {
     len + rest.take_while(|(left, right)| left == right).count()
 }
 
+/// Appends the first `len` bytes of `input`.
 #[inline(always)]
-fn push_literals(output: &mut Vec<u8>, literals: &[u8]) {
-    for run in literals.chunks(MAX_LITERALS) {
+fn push_literals(output: &mut Vec<u8>, input: &[u8], len: usize) {
+    // A fixed size is moved without a call, and an empty run is dropped without a branch.
+    if let (Some(wide), ..=MAX_LITERALS) = (input.first_chunk::<MAX_LITERALS>(), len) {
+        let end = output.len() + len + usize::from(len > 0);
+        output.push((len as u8).wrapping_sub(1));
+        output.extend_from_slice(wide);
+        return output.truncate(end);
+    }
+    for run in input[..len].chunks(MAX_LITERALS) {
         output.push(run.len() as u8 - 1);
         output.extend_from_slice(run);
     }
@@ -112,10 +150,11 @@ fn push_literals(output: &mut Vec<u8>, literals: &[u8]) {
 #[inline(always)]
 fn push_copy(output: &mut Vec<u8>, len: usize, distance: usize) {
     let [high, low] = (distance as u16 - 1).to_be_bytes();
-    match len - 2 {
-        short @ ..7 => output.extend_from_slice(&[(short as u8) << 5 | high, low]),
-        long => output.extend_from_slice(&[7 << 5 | high, (long - 7) as u8, low]),
-    }
+    let (is_long, start) = (len >= 9, output.len());
+    let control = ((len - 2).min(7) as u8) << 5 | high;
+    let second = if is_long { (len - 9) as u8 } else { low };
+    output.extend_from_slice(&[control, second, low]);
+    output.truncate(start + 2 + usize::from(is_long));
 }
 
 /// Decompresses `input`, which must give exactly `len` bytes, into `buffer[start..start + len]`.

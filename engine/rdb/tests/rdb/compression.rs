@@ -55,3 +55,14 @@ fn a_false_length_gets_no_memory() {
     assert!(decompress(&[0; 100_000], 8_000_000, &mut buffer, 0).is_err());
     assert_eq!(buffer.capacity(), 0);
 }
+
+#[test]
+fn repeats_are_found_after_noise_of_any_length() {
+    let (mut rng, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
+    for noise in (0..100).chain([700, 1000, 9000]) {
+        let mut input: Vec<u8> = (0..noise).map(|_| rng.u8(..)).collect();
+        input.extend(b"ab".repeat(150 + noise / 10));
+        let ours = compressor.compress(&input, input.len() - 200).expect("it shrinks");
+        assert_eq!(lzf::decompress(ours, input.len()).unwrap(), input, "{noise} bytes of noise");
+    }
+}
