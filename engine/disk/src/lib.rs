@@ -12,6 +12,8 @@ mod faulty;
 mod mapping;
 mod real;
 mod stream;
+#[cfg(target_os = "linux")]
+mod writeback;
 
 use std::any::Any;
 use std::ffi::OsString;
@@ -106,6 +108,12 @@ pub trait File: Send + Sync {
     /// may be lost for good, even if a later sync succeeds.
     #[track_caller]
     fn sync(&self) -> Result<()>;
+
+    /// Sends a range on its way to the disk without waiting for it, so that the next sync has less
+    /// to do. It promises nothing, and after an error the content may be lost as after a sync's.
+    fn start_writeback(&self, _offset: u64, _len: u64) -> Result<()> {
+        Ok(())
+    }
 
     /// The whole file as a slice. Not for a file that may be changed meanwhile: see [`Mapping`].
     fn map(&self) -> Result<Mapping>;

@@ -158,6 +158,11 @@ impl File for RealFile {
         attempt(Operation::Sync, &self.path, self.file.sync_data())
     }
 
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self, offset: u64, len: u64) -> Result<()> {
+        attempt(Operation::Sync, &self.path, crate::writeback::start(&self.file, offset, len))
+    }
+
     fn map(&self) -> Result<Mapping> {
         let mapped = Mapping::of(&self.file).or_else(|error| {
             // Not every file system can map.

@@ -29,15 +29,19 @@ pub struct Writer<'a> {
     file: &'a dyn File,
     offset: u64,
     synced: u64,
+    /// What lies before this is on its way to the disk.
+    started: u64,
 }
 
 impl<'a> Writer<'a> {
     /// A long file is synced as it grows, so that no single sync has gigabytes to flush while the
     /// syncs of other files queue behind it.
     const SYNC_EVERY: u64 = 32 << 20;
+    /// The disk works while the next bytes are made, and a sync waits only for the last few.
+    const WRITEBACK_EVERY: u64 = 2 << 20;
 
     pub fn new(file: &'a dyn File) -> Self {
-        Self { file, offset: 0, synced: 0 }
+        Self { file, offset: 0, synced: 0, started: 0 }
     }
 }
 
@@ -48,6 +52,12 @@ impl io::Write for Writer<'_> {
         if self.offset - self.synced >= Self::SYNC_EVERY {
             self.file.sync()?;
             self.synced = self.offset;
+        }
+        // Whole steps only: a write to a page that is on its way may have to wait for it.
+        let end = self.offset - self.offset % Self::WRITEBACK_EVERY;
+        if end > self.started {
+            self.file.start_writeback(self.started, end - self.started)?;
+            self.started = end;
         }
         Ok(bytes.len())
     }

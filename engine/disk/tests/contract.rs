@@ -50,3 +50,15 @@ fn the_real_disk_keeps_the_contract() {
 fn the_faulty_disk_keeps_the_contract() {
     keeps_the_contract(&FaultyDisk::new(0), Path::new("/"));
 }
+
+#[test]
+fn a_file_that_is_written_back_as_it_grows_is_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("long");
+    let content: Vec<u8> = (0..=250).collect::<Vec<_>>().repeat(20_000);
+    let file = RealDisk.create(&path).unwrap();
+    let mut writer = Writer::new(&*file);
+    content.chunks(300_001).for_each(|piece| writer.write_all(piece).unwrap());
+    file.sync().unwrap();
+    assert!(RealDisk.read(&path).unwrap() == content);
+}
