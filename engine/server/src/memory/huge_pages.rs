@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, ptr, thread};
 
 use nix::sys::prctl::set_thp_disable;
+use parking_lot::Mutex;
 
 use super::used;
 
@@ -26,6 +27,10 @@ const COLLAPSE: libc::c_int = 25;
 
 static CHILDREN: AtomicUsize = AtomicUsize::new(0);
 static HAS_FORKED: AtomicBool = AtomicBool::new(false);
+/// The size of the file that is being loaded.
+static EXPECTED: AtomicUsize = AtomicUsize::new(0);
+/// Whether the process takes huge pages; `None` if they are not wanted at all.
+static IS_ON: Mutex<Option<bool>> = Mutex::new(None);
 
 /// jemalloc sets itself up before `main`, where its first bytes would take a huge page. The number
 /// puts this ahead of it.
@@ -43,6 +48,7 @@ static DECLINE_AT_LOAD: extern "C" fn() = {
 pub(crate) fn start(is_wanted: bool) -> io::Result<()> {
     set_thp_disable(true)?;
     if is_wanted {
+        *IS_ON.lock() = Some(false);
         thread::Builder::new().name("huge-pages".into()).spawn(|| {
             let Err(error) = watch();
             tracing::warn!(
@@ -51,6 +57,29 @@ pub(crate) fn start(is_wanted: bool) -> io::Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// Runs `load`, which will take about `bytes` of memory. If that is much, it gets huge pages from
+/// the start, and none have to be joined afterwards.
+pub(crate) fn expecting<T>(bytes: usize, load: impl FnOnce() -> T) -> T {
+    EXPECTED.store(bytes, Relaxed);
+    // The watching thread meets the same error, and reports it.
+    switch().ok();
+    let loaded = load();
+    EXPECTED.store(0, Relaxed);
+    loaded
+}
+
+/// Turns huge pages on or off as the memory in use calls for, and tells whether they are on.
+fn switch() -> io::Result<bool> {
+    let mut state = IS_ON.lock();
+    let Some(is_on) = &mut *state else { return Ok(false) };
+    let bytes = used().max(EXPECTED.load(Relaxed));
+    if *is_on != (bytes >= WORTHWHILE_BYTES >> u32::from(*is_on)) {
+        set_thp_disable(*is_on)?;
+        *is_on = !*is_on;
+    }
+    Ok(*is_on)
 }
 
 pub(crate) fn child_started() {
@@ -68,14 +97,10 @@ pub(crate) fn has_children() -> bool {
 }
 
 fn watch() -> io::Result<std::convert::Infallible> {
-    let (mut is_on, mut used_when_joined) = (false, 0);
+    let mut used_when_joined = 0;
     loop {
         thread::sleep(POLL_INTERVAL);
-        let used = used();
-        if is_on != (used >= WORTHWHILE_BYTES >> u32::from(is_on)) {
-            is_on = !is_on;
-            set_thp_disable(!is_on)?;
-        }
+        let (is_on, used) = (switch()?, used());
         // The allocator splits pages too, when it gives back what a growing table has left.
         let has_changed = used.abs_diff(used_when_joined) > used / 32;
         if is_on && CHILDREN.load(Relaxed) == 0 && (HAS_FORKED.swap(false, Relaxed) || has_changed)

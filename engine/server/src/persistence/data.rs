@@ -12,6 +12,7 @@ use amber_store::Store;
 use amber_store::snapshot::{self, Label, LoadError, LoadOptions};
 
 use super::LoadProgress;
+use crate::memory::huge_pages;
 use crate::server::unix_millis;
 
 pub(super) struct Data<'a> {
@@ -122,7 +123,8 @@ impl Loader for Staging {
             self.progress.set(0, bytes.len() as u64);
         }
         let progress = |done| self.progress.set_done(done);
-        let loaded = snapshot::load(bytes, self.engine.core().store, options, &progress);
+        let load = || snapshot::load(bytes, self.engine.core().store, options, &progress);
+        let loaded = huge_pages::expecting(bytes.len(), load);
         let loaded = loaded.map_err(unloadable)?;
         self.tally = Tally { loaded: loaded.keys, expired: loaded.expired };
         Ok(loaded.len)
