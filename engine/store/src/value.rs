@@ -5,7 +5,7 @@ use std::io::Write;
 use amber_rdb::{Element, Part, ValueReader, ValueWriter, Version, WriteError};
 
 use crate::digest::Digest;
-use crate::entry::{Content, Entry, Payload};
+use crate::entry::{Content, Entry, Payload, prefetch};
 use crate::types::bloom::is_bloom_module;
 use crate::types::stream::Stream;
 use crate::{Limits, Millis, NEVER, WrongType};
@@ -74,6 +74,11 @@ pub(crate) trait ValueType: Clone {
     /// Reads a value of this type, in the encoding that `limits` call for; `None` if it is empty.
     /// Refuses repeated members.
     fn load(reader: &mut ValueReader<&[u8]>, limits: &Limits) -> Loaded<Self>;
+
+    /// The memory that holds it, if that is one piece. Finding it reads none of it.
+    fn contiguous(&self) -> Option<&[u8]> {
+        None
+    }
 
     /// No part of it expires before this.
     fn next_expiry(&self) -> Millis {
@@ -177,6 +182,11 @@ macro_rules! objects {
                         Err(amber_rdb::Error::new(reader.offset(), cause))
                     }
                 }
+            }
+
+            #[inline]
+            fn contiguous(&self) -> Option<&[u8]> {
+                match self { $(Self::$kind(value) => value.contiguous(),)* }
             }
 
             #[inline]
@@ -311,6 +321,19 @@ impl<'a> Stored<'a> {
     /// The memory of the key and its value. A large value is estimated from `samples` elements.
     pub fn heap_bytes(self, samples: usize) -> usize {
         self.0.byte_len() + self.0.object().map_or(0, |object| object.heap_bytes(samples))
+    }
+
+    /// Starts loading the first bytes that [`Self::save`] reads.
+    #[inline]
+    pub(crate) fn prefetch_value(self) {
+        const LINE: usize = 64;
+        let bytes = match self.value() {
+            Value::String(bytes) => bytes,
+            Value::Object(object) => object.contiguous().unwrap_or_default(),
+        };
+        // The processor sees for itself that a longer value is read in order.
+        let start = &bytes[..bytes.len().min(8 * LINE)];
+        start.iter().step_by(LINE).chain(start.last()).for_each(|byte| prefetch(byte));
     }
 
     /// Writes the value, as a key of a dump or as a `DUMP` payload.

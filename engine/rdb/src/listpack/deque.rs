@@ -26,6 +26,12 @@ impl ListpackDeque {
         ListpackRef::from_trusted(&self.0[self.extent()])
     }
 
+    /// The listpack with the room around it.
+    #[inline]
+    pub fn buffer(&self) -> &[u8] {
+        &self.0
+    }
+
     /// The size of the buffer.
     pub fn capacity(&self) -> usize {
         self.0.len()

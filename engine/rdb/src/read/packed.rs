@@ -68,7 +68,9 @@ impl Unpacker {
         if !pack.len().is_multiple_of(stride) {
             return Err(Malformed("a hash or sorted set ends in the middle of an item"));
         }
-        if has_repeats(pack, stride, &self.hasher, &mut self.seen) {
+        if !are_plainly_distinct(pack, stride)
+            && has_repeats(pack, stride, &self.hasher, &mut self.seen)
+        {
             return Err(Malformed("a member or field is repeated"));
         }
         match shape {
@@ -96,6 +98,35 @@ impl Unpacker {
             Shape::ExpiringHash => Packed::ExpiringHash(pack),
         }
     }
+}
+
+/// Whether the names are few, and a glance at each tells it from the others.
+fn are_plainly_distinct(pack: ListpackRef<'_>, stride: usize) -> bool {
+    const FEW: usize = 16;
+    if pack.len() > FEW * stride {
+        return false;
+    }
+    let (mut glances, mut elements) = ([0; FEW], pack.iter());
+    let (mut count, mut is_repeated) = (0, false);
+    while let Some(name) = elements.next() {
+        let glance = glance_at(&name.text());
+        // Without an early exit, all are compared at once.
+        is_repeated |= glances.iter().fold(false, |found, &other| found | (other == glance));
+        glances[count] = glance;
+        count += 1;
+        for _ in 1..stride {
+            elements.next();
+        }
+    }
+    !is_repeated
+}
+
+/// Equal texts give equal numbers.
+#[inline]
+fn glance_at(text: &[u8]) -> u32 {
+    let Some(last) = text.len().checked_sub(1) else { return 1 };
+    let sample = [text[0], text[last / 2], text[last.saturating_sub(1)], text[last]];
+    u32::from_le_bytes(sample).wrapping_add(text.len() as u32)
 }
 
 fn has_repeats(

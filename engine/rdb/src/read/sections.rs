@@ -72,14 +72,17 @@ impl<'a> Sections<'a> {
                     crc: Some(crc64::update(sum.crc, record)),
                 })
             }
-            Boundaries::Scanned(scanner) => loop {
-                if let Record::Key(_, value) = scanner.next_record().ok()?? {
-                    value.skip().ok()?;
-                    if value.offset() >= goal && scanner.can_hand_over() {
-                        return scanner.position().ok();
+            Boundaries::Scanned(scanner) => {
+                warm(self.file, from.offset, self.section_len);
+                loop {
+                    if let Record::Key(_, value) = scanner.next_record().ok()?? {
+                        value.skip().ok()?;
+                        if value.offset() >= goal && scanner.can_hand_over() {
+                            return scanner.position().ok();
+                        }
                     }
                 }
-            },
+            }
         }
     }
 }
@@ -92,6 +95,14 @@ impl<'a> Iterator for Sections<'a> {
         self.next = self.end_of_section(from);
         Some(Section { file: self.file, from, until: self.next.map(|end| end.offset) })
     }
+}
+
+/// Reads a range into the cache in one sweep. Skipping from value to value would wait for each line.
+fn warm(file: &[u8], offset: u64, len: u64) {
+    const LINE: usize = 64;
+    const CACHE_LEN: u64 = 512 * 1024;
+    let lines = file[offset as usize..].iter().take(len.min(CACHE_LEN) as usize).step_by(LINE);
+    std::hint::black_box(lines.fold(0, |mixed, byte| mixed ^ byte));
 }
 
 /// All block sums, from the last to the first, if `file` ends with an unbroken chain of them.

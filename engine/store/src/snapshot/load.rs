@@ -1,8 +1,8 @@
 //! Loads a dump. Every thread checks and decodes sections; one at a time inserts them, in order.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use amber_rdb::{Checksum, Key, Malformed, Record, Section, Sections, ValueReader, Version};
@@ -11,15 +11,17 @@ use bstr::BString;
 use super::obstacle::{can_hold, obstacle, refusal};
 use super::payload::read_entry;
 use crate::entry::Entry;
-use crate::table::{KeyHash, KeyHasher};
+use crate::table::{Item, KeyHash, KeyHasher};
 use crate::{Access, Millis, Object, Settings, Store, library_name};
 
 /// Small enough that a section's entries are still in the cache when they are inserted.
 const SECTION_LEN: u64 = 256 * 1024;
 /// How many keys ahead a slot is asked for.
 const LOOKAHEAD: usize = 12;
-/// More threads would only wait for their turn to insert.
+/// More threads would only decode faster than one can insert.
 const MAX_THREADS: usize = 8;
+/// Once in this many sections a thread waits for the inserter, whose queue thus stays short.
+const WAIT_EVERY: usize = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub struct LoadOptions {
@@ -67,7 +69,8 @@ pub fn load(
         settings: store.settings,
         options,
     };
-    let inserter = Mutex::new(Inserter::new(store, options, file.len()));
+    let (finished, waiting) = mpsc::channel();
+    let inserter = Mutex::new(Inserter::new(store, options, file.len(), waiting));
     let has_failed = AtomicBool::new(false);
     let next_section = || lock(&sections).next();
     let work = || {
@@ -76,11 +79,15 @@ pub fn load(
             && let Some((place, section)) = next_section()
         {
             let decoded = decoder.decode(section);
-            let is_damaged = decoded.is_err();
-            let mut inserter = lock(&inserter);
-            inserter.accept(place, decoded);
-            has_failed.fetch_or(is_damaged || inserter.error.is_some(), Ordering::Relaxed);
-            progress(inserter.len);
+            has_failed.fetch_or(decoded.is_err(), Ordering::Relaxed);
+            finished.send((place, decoded)).expect("the inserter outlives the threads");
+            // While another thread inserts, this one does better to decode than to sleep.
+            let must_wait = place % WAIT_EVERY == 0;
+            let turn = if must_wait { Some(lock(&inserter)) } else { inserter.try_lock().ok() };
+            if let Some(mut inserter) = turn {
+                inserter.catch_up(progress);
+                has_failed.fetch_or(inserter.error.is_some(), Ordering::Relaxed);
+            }
         }
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -96,7 +103,9 @@ pub fn load(
         }
         work();
     });
-    lock(&inserter).finish()
+    let mut inserter = lock(&inserter);
+    inserter.catch_up(progress);
+    inserter.finish()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
@@ -121,6 +130,9 @@ struct Decoded {
     /// Only the last section has it.
     footer: Option<(Version, Checksum)>,
 }
+
+/// A section's place in the file, and what came of decoding it.
+type Placed = (usize, Result<Decoded, LoadError>);
 
 struct DecodedKey {
     db: u32,
@@ -206,6 +218,7 @@ struct Inserter<'a> {
     expired: usize,
     len: u64,
     footer: Option<(Version, Checksum)>,
+    waiting: mpsc::Receiver<Placed>,
     /// Sections that were decoded before an earlier one, by their place in the file.
     early: BTreeMap<usize, Result<Decoded, LoadError>>,
     next_place: usize,
@@ -213,7 +226,12 @@ struct Inserter<'a> {
 }
 
 impl<'a> Inserter<'a> {
-    fn new(store: &'a mut Store, options: LoadOptions, file_len: usize) -> Self {
+    fn new(
+        store: &'a mut Store,
+        options: LoadOptions,
+        file_len: usize,
+        waiting: mpsc::Receiver<Placed>,
+    ) -> Self {
         let (aux, early) = Default::default();
         let plausible_keys = file_len / 8;
         Self {
@@ -225,9 +243,17 @@ impl<'a> Inserter<'a> {
             expired: 0,
             len: 0,
             footer: None,
+            waiting,
             early,
             next_place: 0,
             error: None,
+        }
+    }
+
+    fn catch_up(&mut self, progress: &dyn Fn(u64)) {
+        while let Ok((place, decoded)) = self.waiting.try_recv() {
+            self.accept(place, decoded);
+            progress(self.len);
         }
     }
 
@@ -264,6 +290,7 @@ impl<'a> Inserter<'a> {
         while let Some(key) = keys.next() {
             if let Some(later) = keys.as_slice().get(LOOKAHEAD) {
                 self.store.keyspaces[later.db as usize].table.prefetch_slot(later.hash);
+                later.entry.prefetch();
             }
             let keyspace = &mut self.store.keyspaces[key.db as usize];
             if let Some(slot) = keyspace.table.find(key.hash, key.entry.key()) {

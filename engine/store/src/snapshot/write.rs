@@ -5,7 +5,10 @@ use std::io::Write;
 use amber_rdb::{Element, KeyHeader, WriteError, Writer};
 
 use super::Format;
-use crate::{Access, Millis, Store};
+use crate::{Access, Millis, Store, Stored};
+
+/// Keys lie all over memory. The cache misses of this many are waited for together.
+const BATCH_LEN: usize = 64;
 
 /// What a dump says of itself.
 #[derive(Debug, Clone, Copy)]
@@ -34,6 +37,7 @@ pub fn write<W: Write>(
     for source in store.libraries.values() {
         writer.function(source)?;
     }
+    let mut batch = Vec::with_capacity(BATCH_LEN);
     for db in 0..store.databases() {
         let counts = store.counts(db);
         if counts.keys == 0 {
@@ -41,17 +45,30 @@ pub fn write<W: Write>(
         }
         writer.select_db(db as u32)?;
         writer.size_hint(counts.keys as u64, counts.expiring as u64);
-        for stored in store.keys(db) {
-            let mut header =
-                KeyHeader { expires_at: stored.expiry(), ..KeyHeader::new(stored.key()) };
-            if store.settings.eviction.goes_by_use() {
-                match store.settings.eviction.access().decode(stored.0.access(), label.now) {
-                    Access::IdleSeconds(idle) => header.idle_seconds = Some(idle),
-                    Access::Frequency(count) => header.frequency = Some(count),
-                }
+        let mut keys = store.keys(db);
+        loop {
+            batch.clear();
+            batch.extend(keys.by_ref().take(BATCH_LEN));
+            if batch.is_empty() {
+                break;
             }
-            stored.save(writer.key(header)?)?;
+            batch.iter().for_each(|stored| stored.prefetch_value());
+            for &stored in &batch {
+                stored.save(writer.key(header_of(stored, store, label.now))?)?;
+            }
         }
     }
     writer.finish_with_crc()
+}
+
+#[inline]
+fn header_of<'a>(stored: Stored<'a>, store: &Store, now: Millis) -> KeyHeader<'a> {
+    let mut header = KeyHeader { expires_at: stored.expiry(), ..KeyHeader::new(stored.key()) };
+    if store.settings.eviction.goes_by_use() {
+        match store.settings.eviction.access().decode(stored.0.access(), now) {
+            Access::IdleSeconds(idle) => header.idle_seconds = Some(idle),
+            Access::Frequency(count) => header.frequency = Some(count),
+        }
+    }
+    header
 }

@@ -9,7 +9,9 @@ mod tests;
 use std::io::Write;
 
 use amber_rdb::listpack::Listpack;
-use amber_rdb::{Field, Item, Malformed, Packed, Part, ValueReader, ValueWriter, WriteError};
+use amber_rdb::{
+    Element, Field, Item, Malformed, Packed, Part, ValueReader, ValueWriter, WriteError,
+};
 
 use crate::digest::Digest;
 use crate::value::{Loaded, ValueType};
@@ -213,11 +215,14 @@ impl Hash {
     }
 
     fn from_packed(packed: Packed<'_>, limits: &Limits) -> Self {
-        let is_short = |field: Field<'_>| {
-            field.name.text_len().max(field.value.text_len()) <= limits.hash_max_listpack_value
-        };
-        let fits =
-            packed.len() <= limits.hash_max_listpack_entries && small::fields(packed).all(is_short);
+        let is_short = |text: Element<'_>| text.text_len() <= limits.hash_max_listpack_value;
+        let fits = packed.len() <= limits.hash_max_listpack_entries
+            && match packed {
+                Packed::Hash(pack) => pack.iter().all(is_short),
+                _ => {
+                    small::fields(packed).all(|field| is_short(field.name) && is_short(field.value))
+                }
+            };
         match packed {
             Packed::Hash(pack) if fits => Self(Form::Pairs(Pairs(pack.to_listpack()))),
             _ if fits => Self::boxing(Boxed::Triples(Triples::from_fields(small::fields(packed)))),
@@ -261,6 +266,11 @@ impl ValueType for Hash {
                 digest.push(&field.expires_at.unwrap_or(NEVER).to_le_bytes());
             });
         }
+    }
+
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        if let Form::Pairs(pairs) = &self.0 { Some(pairs.0.view().as_bytes()) } else { None }
     }
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {

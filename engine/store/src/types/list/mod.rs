@@ -250,6 +250,11 @@ impl ValueType for List {
         self.iter().for_each(|element| digest.push(&element.text()));
     }
 
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        if let Form::Small(node) = &self.0 { Some(node.0.buffer()) } else { None }
+    }
+
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
         writer.list_nodes(self.packs())
     }

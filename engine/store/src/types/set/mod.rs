@@ -353,6 +353,11 @@ impl ValueType for Set {
         }
     }
 
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        if let Form::Small(pack) = &self.0 { Some(pack.view().as_bytes()) } else { None }
+    }
+
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
         match &self.0 {
             Form::Integers(integers) => writer.packed(Packed::Intset(integers.view())),

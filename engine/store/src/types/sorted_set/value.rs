@@ -37,6 +37,11 @@ impl ValueType for SortedSet {
         }
     }
 
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        if let Form::Packed(pairs) = &self.0 { Some(pairs.0.view().as_bytes()) } else { None }
+    }
+
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
         match &self.0 {
             Form::Packed(pairs) => writer.packed(Packed::SortedSet(pairs.0.view())),
