@@ -13,7 +13,9 @@ const MAX_COPIED: usize = 256 << 10;
 /// Space is set aside this many headrooms at a time.
 const RESERVE_STEPS: u64 = 4;
 
-static ZEROS: [u8; 64 << 10] = [0; _];
+/// One page. Larger writes make Linux cache the file in larger pieces, each of which a sync of a
+/// single commit then has to go through whole.
+static ZEROS: [u8; 4 << 10] = [0; _];
 
 #[derive(Clone)]
 pub(crate) struct Segment {
