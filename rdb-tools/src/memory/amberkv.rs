@@ -70,7 +70,7 @@ impl Layout for AmberKv {
 
     fn index(&self, kind: Kind, items: u64, _ttls: Option<Ttls>) -> u64 {
         match kind {
-            Kind::SortedSet => 192 + table(items, 6) + items.div_ceil(LEAF_MEMBERS) * (896 + 72),
+            Kind::SortedSet => 192 + table(items, 10) + items.div_ceil(LEAF_MEMBERS) * (896 + 72),
             _ => 112 + table(items, 8),
         }
     }
@@ -93,14 +93,14 @@ fn entry_size(key: u64, value: u64, expires_at: Option<i64>) -> u64 {
     header + key + value + if expires_at.is_some() { 8 } else { 0 }
 }
 
-/// Segments of equal size, each with an array of hashes and one of items.
-fn table(items: u64, item_size: u64) -> u64 {
+/// Segments of equal size, each with one array of slots.
+fn table(items: u64, slot_size: u64) -> u64 {
     let segments = items.div_ceil(SEGMENT_ITEMS).next_power_of_two();
     let mut slots = 8_u64;
     while (slots - (slots / 16).clamp(1, 32)) * 7 / 8 < items / segments {
         slots += (1 << slots.ilog2()) / 4;
     }
-    segments * (88 + block(4 * slots) + block(item_size * slots))
+    segments * (52 + block(slot_size * slots))
 }
 
 #[derive(Default)]

@@ -2,8 +2,10 @@
 //!
 //! A directory maps the first bits of a hash to a segment of a few thousand items. Growth splits
 //! one segment at a time, so no insert stalls. Items are in hash order across the whole table,
-//! which makes a scan cursor simply the next hash: it survives any growth or shrinking.
+//! as far as their tags tell, which makes a scan cursor simply the next hash: it survives any growth
+//! or shrinking.
 
+mod prefix;
 mod sample;
 mod segment;
 #[cfg(test)]
@@ -12,13 +14,20 @@ mod tests;
 use std::hash::{BuildHasher, Hasher};
 
 use crate::{Millis, NEVER};
-use segment::{FREE, Segment};
+use prefix::Prefix;
+use segment::Segment;
 
 /// A full segment of this many items is split instead of enlarged.
 const SPLIT_LEN: usize = 3500;
 
 pub(crate) trait Item {
     fn key(&self) -> &[u8];
+
+    /// Ends in the last 24 bits of the hash that it was inserted under. The table keeps only a part.
+    #[inline]
+    fn hash_tail(&self, hasher: &KeyHasher) -> u32 {
+        hasher.hash(self.key()).0
+    }
 
     /// When it needs [`Table::sweep`]. After moving this earlier, call [`Table::reschedule`].
     fn deadline(&self) -> Millis {
@@ -42,7 +51,7 @@ impl KeyHasher {
     pub(crate) fn hash(&self, key: &[u8]) -> KeyHash {
         let mut hasher = self.0.build_hasher();
         hasher.write(key);
-        KeyHash(((hasher.finish() >> 32) as u32).min(FREE - 1))
+        KeyHash((hasher.finish() >> 32) as u32)
     }
 }
 
@@ -70,7 +79,7 @@ impl<T: Item> Default for Table<T> {
         Self {
             hasher: KeyHasher(ahash::RandomState::with_seeds(a, b, c, d)),
             directory: vec![0],
-            segments: vec![Segment::new(0, 0, 0)],
+            segments: vec![Segment::new(Prefix { first: 0, depth: 0 }, 0)],
             len: 0,
             next_to_sweep: 0,
         }
@@ -90,7 +99,8 @@ impl<T: Item> Table<T> {
         let depth = capacity.div_ceil(SPLIT_LEN).next_power_of_two().ilog2();
         let first = |index: u32| (u64::from(index) << (32 - depth)) as u32;
         self.directory = (0..1 << depth).collect();
-        let segment = |&index| Segment::new(first(index), depth, capacity >> depth);
+        let segment =
+            |&index| Segment::new(Prefix { first: first(index), depth }, capacity >> depth);
         self.segments = self.directory.iter().map(segment).collect();
     }
 
@@ -182,18 +192,23 @@ impl<T: Item> Table<T> {
         count: usize,
         mut visit: impl FnMut(&'a T),
     ) -> u64 {
-        let (mut from, mut left, mut last) = (cursor, count.max(1), FREE);
+        let (mut from, mut left, mut last) = (cursor, count.max(1), None);
         while let Ok(hash) = u32::try_from(from) {
             let segment = &self.segments[self.segment_of(hash)];
-            for (hash, item) in segment.iter_from(segment.seek(hash)) {
-                // A cursor cannot point between equal hashes.
-                if left == 0 && hash != last {
-                    return hash.into();
+            for (slot, item) in segment.iter_from(segment.seek(segment.prefix.tag(hash))) {
+                let lowest = segment.lowest_hash_at(slot);
+                // Since a merge, the cursor may lie among the hashes of one tag.
+                if lowest < hash && segment.hash_at(slot, &self.hasher) < hash {
+                    continue;
+                }
+                // Items of one tag are in no order, so they are visited together.
+                if left == 0 && Some(lowest) != last {
+                    return lowest.into();
                 }
                 visit(item);
-                (left, last) = (left.saturating_sub(1), hash);
+                (left, last) = (left.saturating_sub(1), Some(lowest));
             }
-            from = u64::from(segment.first) + (1 << (32 - segment.depth));
+            from = segment.prefix.end();
         }
         0
     }
@@ -230,7 +245,7 @@ impl<T: Item> Table<T> {
     pub(crate) fn sweep(
         &mut self,
         now: Millis,
-        mut keep: impl FnMut(KeyHash, &mut T) -> bool,
+        keep: impl FnMut(KeyHash, &mut T) -> bool,
         removed: impl FnMut(T),
     ) -> Option<usize> {
         let start = self.next_to_sweep.min(self.segments.len());
@@ -239,7 +254,7 @@ impl<T: Item> Table<T> {
         self.next_to_sweep = index + 1;
         let segment = &mut self.segments[index];
         let before = segment.len();
-        segment.sweep(now, |hash, item| keep(KeyHash(hash), item), removed);
+        segment.sweep(now, &self.hasher, keep, removed);
         self.len -= before - segment.len();
         self.shrink(index);
         Some(before)
@@ -247,8 +262,7 @@ impl<T: Item> Table<T> {
 
     /// The table's own memory, without what the items point to.
     pub(crate) fn heap_bytes(&self) -> usize {
-        let slots: usize = self.segments.iter().map(Segment::slots).sum();
-        slots * (size_of::<u32>() + size_of::<Option<T>>())
+        self.segments.iter().map(Segment::heap_bytes).sum::<usize>()
             + size_of_val(&*self.segments)
             + size_of_val(&*self.directory)
     }
@@ -257,11 +271,11 @@ impl<T: Item> Table<T> {
     fn grow(&mut self, index: usize) {
         let segment = &mut self.segments[index];
         // Keys picked to share a prefix enlarge their segment, but cannot blow up the directory.
-        if segment.len() < SPLIT_LEN || 1 << segment.depth > self.len / 64 {
+        if segment.len() < SPLIT_LEN || 1 << segment.prefix.depth > self.len / 64 {
             return segment.resize(segment.len() + 1);
         }
-        let upper = segment.split();
-        if 1 << upper.depth > self.directory.len() {
+        let upper = segment.split(&self.hasher);
+        if 1 << upper.prefix.depth > self.directory.len() {
             self.directory = self.directory.iter().flat_map(|&index| [index; 2]).collect();
         }
         self.segments.push(upper);
@@ -275,7 +289,7 @@ impl<T: Item> Table<T> {
         while let Some((lower, upper)) = self.mergeable_pair(index) {
             let removed = self.segments.swap_remove(upper);
             index = if lower == self.segments.len() { upper } else { lower };
-            self.segments[index].merge(removed);
+            self.segments[index].merge(removed, &self.hasher);
             self.enter_in_directory(index);
             if upper < self.segments.len() {
                 self.enter_in_directory(upper);
@@ -293,16 +307,18 @@ impl<T: Item> Table<T> {
 
     fn mergeable_pair(&self, index: usize) -> Option<(usize, usize)> {
         let segment = &self.segments[index];
-        let last_prefix_bit = 1_u32.checked_shl(32 - segment.depth)?;
-        let other = self.segment_of(segment.first ^ last_prefix_bit);
+        let last_prefix_bit = 1_u32.checked_shl(32 - segment.prefix.depth)?;
+        let other = self.segment_of(segment.prefix.first ^ last_prefix_bit);
         let buddy = &self.segments[other];
-        let pair = if segment.first < buddy.first { (index, other) } else { (other, index) };
-        let fit = buddy.depth == segment.depth && segment.len() + buddy.len() < SPLIT_LEN / 2;
+        let pair =
+            if segment.prefix.first < buddy.prefix.first { (index, other) } else { (other, index) };
+        let fit = buddy.prefix.depth == segment.prefix.depth
+            && segment.len() + buddy.len() < SPLIT_LEN / 2;
         fit.then_some(pair)
     }
 
     fn enter_in_directory(&mut self, index: usize) {
-        let Segment { first, depth, .. } = self.segments[index];
+        let Prefix { first, depth } = self.segments[index].prefix;
         let (start, count) = (self.directory_index(first), self.directory.len() >> depth);
         self.directory[start..][..count].fill(index as u32);
     }

@@ -1,19 +1,21 @@
-//! Finding items without their keys, for eviction.
+//! Finding items without their keys, for eviction and for sorted sets.
 
 use super::{Item, KeyHash, Slot, Table};
 use crate::NEVER;
 
 impl<T: Item> Table<T> {
     pub(crate) fn hash_at(&self, slot: Slot) -> KeyHash {
-        KeyHash(self.segments[slot.segment].hash_at(slot.index))
+        KeyHash(self.segments[slot.segment].hash_at(slot.index, &self.hasher))
     }
 
     /// The items that have this hash, of which there is seldom more than one.
+    #[inline]
     pub(crate) fn slots_of(&self, KeyHash(hash): KeyHash) -> impl Iterator<Item = Slot> {
         let segment = self.segment_of(hash);
-        (self.segments[segment].seek(hash)..self.segments[segment].slots())
+        self.segments[segment]
+            .candidates(hash)
             .map(move |index| Slot { segment, index })
-            .take_while(move |&slot| self.hash_at(slot) == KeyHash(hash))
+            .filter(move |&slot| self.hash_at(slot) == KeyHash(hash))
     }
 
     /// Shows `accept` the items of the segments that hold a deadline, from a random one on, and
@@ -23,9 +25,9 @@ impl<T: Item> Table<T> {
         let (before, after) = self.segments.split_at_mut(start);
         for segment in after.iter_mut().chain(before).filter(|segment| segment.due != NEVER) {
             let (mut due, mut has_accepted) = (NEVER, false);
-            for (hash, item) in segment.iter_from(0) {
+            for (slot, item) in segment.iter_from(0) {
                 due = due.min(item.deadline());
-                has_accepted |= accept(KeyHash(hash), item);
+                has_accepted |= accept(KeyHash(segment.hash_at(slot, &self.hasher)), item);
             }
             // So a segment whose deadlines have all gone is searched only once.
             segment.due = due;

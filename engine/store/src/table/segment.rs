@@ -1,43 +1,59 @@
-//! The items that share a hash prefix: linear probing, kept in the order of their hashes.
+//! The items that share a hash prefix: linear probing, kept in the order of their tags.
 //!
 //! An item sits at its home slot or later, with no gap in between. So a lookup stops at the first
-//! larger hash, and resizing is one pass that reads no key.
+//! larger tag, and resizing is one pass that reads no key.
 
-use std::iter;
+use std::num::NonZeroU16;
+use std::{iter, mem};
 
-use super::Item;
+use super::prefix::{FREE, Prefix};
+use super::{Item, KeyHash, KeyHasher};
 use crate::entry::prefetch;
 use crate::{Millis, NEVER};
 
-/// Marks a free slot. It is larger than every hash, so it also ends a lookup.
-pub(super) const FREE: u32 = u32::MAX;
 /// How far ahead a walk over the items asks for their memory.
 const LOOKAHEAD: usize = 16;
 
+/// What a slot holds. The tag is kept inverted, so that [`FREE`] is `None` and takes no room.
+#[derive(Clone)]
+struct Tagged<T>(Option<(NonZeroU16, T)>);
+
+impl<T> Tagged<T> {
+    #[inline]
+    fn new(tag: u16, item: T) -> Self {
+        Self(Some((NonZeroU16::new(!tag).expect("no hash has the tag of a free slot"), item)))
+    }
+
+    #[inline]
+    fn tag(&self) -> u16 {
+        !self.0.as_ref().map_or(0, |(inverted, _)| inverted.get())
+    }
+
+    #[inline]
+    fn take(&mut self) -> Option<T> {
+        self.0.take().map(|(_, item)| item)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Segment<T> {
-    hashes: Vec<u32>,
-    items: Vec<Option<T>>,
+    slots: Vec<Tagged<T>>,
     /// How many slots are homes. The rest take what overflows from the last ones.
     homes: u32,
     len: u32,
-    /// The lowest hash that belongs here; its first `depth` bits are the prefix.
-    pub(super) first: u32,
-    pub(super) depth: u32,
+    pub(super) prefix: Prefix,
     /// No item has a deadline before this.
     pub(super) due: Millis,
 }
 
 impl<T: Item> Segment<T> {
-    pub(super) fn new(first: u32, depth: u32, capacity: usize) -> Self {
+    pub(super) fn new(prefix: Prefix, capacity: usize) -> Self {
         let slots = slots_for(capacity);
         Self {
-            hashes: vec![FREE; slots],
-            items: iter::repeat_with(|| None).take(slots).collect(),
+            slots: iter::repeat_with(|| Tagged(None)).take(slots).collect(),
             homes: homes_in(slots) as u32,
             len: 0,
-            first,
-            depth,
+            prefix,
             due: NEVER,
         }
     }
@@ -47,11 +63,11 @@ impl<T: Item> Segment<T> {
     }
 
     pub(super) fn slots(&self) -> usize {
-        self.hashes.len()
+        self.slots.len()
     }
 
-    pub(super) fn hash_at(&self, slot: usize) -> u32 {
-        self.hashes[slot]
+    pub(super) fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.slots)
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -62,106 +78,119 @@ impl<T: Item> Segment<T> {
         self.slots() > 16 && self.len() < self.slots() / 4
     }
 
+    /// The lowest hash that the slot's tag allows.
     #[inline]
-    fn home(&self, hash: u32) -> usize {
-        ((u64::from(hash << self.depth) * u64::from(self.homes)) >> 32) as usize
+    pub(super) fn lowest_hash_at(&self, slot: usize) -> u32 {
+        self.prefix.lowest_hash(self.slots[slot].tag())
     }
 
-    /// The first slot at which `hash` is, or would be.
+    /// This reads the item.
     #[inline]
-    pub(super) fn seek(&self, hash: u32) -> usize {
-        let home = self.home(hash);
-        home + self.hashes[home..].iter().take_while(|&&other| other < hash).count()
+    pub(super) fn hash_at(&self, slot: usize, hasher: &KeyHasher) -> u32 {
+        let tail = self.get(slot).expect("the slot is in use").hash_tail(hasher);
+        self.lowest_hash_at(slot) & 0xff00_0000 | tail & 0x00ff_ffff
+    }
+
+    #[inline]
+    fn home(&self, tag: u16) -> usize {
+        self.prefix.home(tag, self.homes)
+    }
+
+    /// The first slot at which `tag` is, or would be.
+    #[inline]
+    pub(super) fn seek(&self, tag: u16) -> usize {
+        let home = self.home(tag);
+        home + self.slots[home..].iter().take_while(|other| other.tag() < tag).count()
+    }
+
+    /// The slots whose items may have this hash.
+    #[inline]
+    pub(super) fn candidates(&self, hash: u32) -> impl Iterator<Item = usize> {
+        let tag = self.prefix.tag(hash);
+        (self.seek(tag)..self.slots()).take_while(move |&slot| self.slots[slot].tag() == tag)
     }
 
     #[inline]
     pub(super) fn find(&self, hash: u32, key: &[u8]) -> Option<usize> {
-        (self.seek(hash)..self.slots())
-            .take_while(|&slot| self.hashes[slot] == hash)
-            .find(|&slot| self.get(slot).is_some_and(|item| item.key() == key))
+        self.candidates(hash).find(|&slot| self.get(slot).is_some_and(|item| item.key() == key))
     }
 
     #[inline]
     pub(super) fn get(&self, slot: usize) -> Option<&T> {
-        self.items[slot].as_ref()
+        self.slots.get(slot)?.0.as_ref().map(|(_, item)| item)
     }
 
     #[inline]
     pub(super) fn get_mut(&mut self, slot: usize) -> Option<&mut T> {
-        self.items[slot].as_mut()
+        self.slots.get_mut(slot)?.0.as_mut().map(|(_, item)| item)
     }
 
     #[inline]
     pub(super) fn prefetch_slot(&self, hash: u32) {
-        let home = self.home(hash);
-        prefetch(self.hashes.as_ptr().wrapping_add(home));
-        prefetch(self.items.as_ptr().wrapping_add(home));
+        let home = self.slots.as_ptr().wrapping_add(self.home(self.prefix.tag(hash)));
+        prefetch(home);
         // The item is likely a few slots past its home.
-        prefetch(self.items.as_ptr().wrapping_add(home + 7));
+        prefetch(home.wrapping_byte_add(64));
     }
 
     #[inline]
     pub(super) fn prefetch_item(&self, hash: u32) {
-        let slot = self.seek(hash);
-        if self.hashes.get(slot) == Some(&hash) {
-            self.prefetch_at(slot);
-        }
+        self.candidates(hash).for_each(|slot| self.prefetch_at(slot));
     }
 
     #[inline]
     fn prefetch_at(&self, slot: usize) {
-        if let Some(Some(item)) = self.items.get(slot) {
+        if let Some(item) = self.get(slot) {
             item.prefetch();
         }
     }
 
     #[inline]
     pub(super) fn insert(&mut self, hash: u32, item: T) -> usize {
-        let slot = self.seek(hash);
         self.due = self.due.min(item.deadline());
         self.len += 1;
-        let (mut hash, mut item) = (hash, Some(item));
-        for (slot_hash, slot_item) in self.hashes[slot..].iter_mut().zip(&mut self.items[slot..]) {
-            std::mem::swap(slot_hash, &mut hash);
-            std::mem::swap(slot_item, &mut item);
-            if hash == FREE {
+        self.place(Tagged::new(self.prefix.tag(hash), item))
+    }
+
+    #[inline]
+    fn place(&mut self, mut moving: Tagged<T>) -> usize {
+        let slot = self.seek(moving.tag());
+        for held in &mut self.slots[slot..] {
+            mem::swap(held, &mut moving);
+            if moving.0.is_none() {
                 return slot;
             }
         }
-        self.overflow(hash, item);
+        self.overflow(moving);
         slot
     }
 
     #[cold]
-    fn overflow(&mut self, hash: u32, item: Option<T>) {
-        if self.hashes.len() == self.hashes.capacity() {
-            self.hashes.reserve_exact(self.hashes.len() / 8 + 1);
-            self.items.reserve_exact(self.items.len() / 8 + 1);
+    fn overflow(&mut self, last: Tagged<T>) {
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(self.slots.len() / 8 + 1);
         }
-        self.hashes.push(hash);
-        self.items.push(item);
+        self.slots.push(last);
     }
 
     pub(super) fn remove(&mut self, mut slot: usize) -> Option<T> {
-        let item = self.items[slot].take()?;
+        let item = self.slots[slot].take()?;
         self.len -= 1;
-        while let Some(&next) = self.hashes.get(slot + 1)
+        while let Some(next) = self.slots.get(slot + 1).map(Tagged::tag)
             && next != FREE
             && self.home(next) <= slot
         {
-            self.hashes[slot] = next;
-            self.items.swap(slot, slot + 1);
+            self.slots.swap(slot, slot + 1);
             slot += 1;
         }
-        self.hashes[slot] = FREE;
         Some(item)
     }
 
-    /// The items from `slot` on, with their hashes.
-    pub(super) fn iter_from(&self, slot: usize) -> impl Iterator<Item = (u32, &T)> + Clone {
+    /// The items from `slot` on, with their slots.
+    pub(super) fn iter_from(&self, slot: usize) -> impl Iterator<Item = (usize, &T)> + Clone {
         (slot..self.slots()).filter_map(|slot| {
             self.prefetch_at(slot + LOOKAHEAD);
-            Some((self.hashes[slot], self.get(slot)?))
+            Some((slot, self.get(slot)?))
         })
     }
 
@@ -169,66 +198,90 @@ impl<T: Item> Segment<T> {
     pub(super) fn sweep(
         &mut self,
         now: Millis,
-        mut keep: impl FnMut(u32, &mut T) -> bool,
+        hasher: &KeyHasher,
+        mut keep: impl FnMut(KeyHash, &mut T) -> bool,
         mut removed: impl FnMut(T),
     ) {
         self.due = NEVER;
         // Backwards, so that a removal shifts only items that have been seen.
         for slot in (0..self.slots()).rev() {
             self.prefetch_at(slot.wrapping_sub(LOOKAHEAD));
-            let Some(item) = &mut self.items[slot] else { continue };
-            if item.deadline() > now || keep(self.hashes[slot], item) {
-                self.due = self.due.min(item.deadline());
-            } else if let Some(item) = self.remove(slot) {
-                removed(item);
+            let Some(mut deadline) = self.get(slot).map(T::deadline) else { continue };
+            if deadline <= now {
+                let hash = KeyHash(self.hash_at(slot, hasher));
+                let item = self.get_mut(slot).expect("the slot is in use");
+                if !keep(hash, item) {
+                    removed(self.remove(slot).expect("the slot is in use"));
+                    continue;
+                }
+                deadline = item.deadline();
             }
+            self.due = self.due.min(deadline);
         }
     }
+}
 
+/// Moving the items to new segments.
+impl<T: Item> Segment<T> {
     pub(super) fn resize(&mut self, capacity: usize) {
-        let due = self.due;
-        let old = std::mem::replace(self, Self::new(self.first, self.depth, capacity));
-        self.fill(old.into_sorted(), due);
+        let old = mem::replace(self, Self::new(self.prefix, capacity));
+        self.fill(old.slots, old.due);
     }
 
     /// Keeps the lower half of the hashes, and returns the upper.
-    pub(super) fn split(&mut self) -> Self {
-        let (depth, due) = (self.depth + 1, self.due);
-        let middle = self.first | 1 << (32 - depth);
-        let lower_len = self.hashes.iter().filter(|&&hash| hash < middle).count();
-        let mut upper = Self::new(middle, depth, self.len() - lower_len + 1);
-        let old = std::mem::replace(self, Self::new(self.first, depth, lower_len + 1));
-        let mut sorted = old.into_sorted();
-        self.fill(sorted.by_ref().take(lower_len), due);
-        upper.fill(sorted, due);
+    pub(super) fn split(&mut self, hasher: &KeyHasher) -> Self {
+        let [lower, upper] = self.prefix.halves();
+        let middle = self.seek(self.prefix.tag(upper.first));
+        let lower_len = self.slots[..middle].iter().filter(|held| held.0.is_some()).count();
+        let mut upper = Self::new(upper, self.len() - lower_len + 1);
+        let old = mem::replace(self, Self::new(lower, lower_len + 1));
+        let due = old.due;
+        let mut slots = old.retagged(lower, hasher).into_iter();
+        self.fill(slots.by_ref().take(middle), due);
+        upper.fill(slots, due);
         upper
     }
 
     /// Undoes a split.
-    pub(super) fn merge(&mut self, upper: Self) {
-        let merged = Self::new(self.first, self.depth - 1, self.len() + upper.len());
-        let lower = std::mem::replace(self, merged);
+    pub(super) fn merge(&mut self, upper: Self, hasher: &KeyHasher) {
+        let prefix = Prefix { depth: self.prefix.depth - 1, ..self.prefix };
+        let lower = mem::replace(self, Self::new(prefix, self.len() + upper.len()));
         let due = lower.due.min(upper.due);
-        self.fill(lower.into_sorted().chain(upper.into_sorted()), due);
+        self.fill([lower, upper].into_iter().flat_map(|half| half.retagged(prefix, hasher)), due);
     }
 
-    fn into_sorted(self) -> impl Iterator<Item = (u32, T)> {
-        iter::zip(self.hashes, self.items).filter_map(|(hash, item)| Some((hash, item?)))
+    /// The slots, with the tags that go with a prefix as long as `new`.
+    fn retagged(mut self, new: Prefix, hasher: &KeyHasher) -> Vec<Tagged<T>> {
+        if new.tag_start() != self.prefix.tag_start() {
+            for slot in 0..self.slots() {
+                self.prefetch_at(slot + LOOKAHEAD);
+                let hash = self.get(slot).map(|_| self.hash_at(slot, hasher));
+                if let Some((hash, item)) = hash.zip(self.slots[slot].take()) {
+                    self.slots[slot] = Tagged::new(new.tag(hash), item);
+                }
+            }
+        }
+        self.slots
     }
 
-    fn fill(&mut self, sorted: impl Iterator<Item = (u32, T)>, due: Millis) {
+    /// The items come in the order of their tags, but for those that had equal tags before.
+    fn fill(&mut self, slots: impl IntoIterator<Item = Tagged<T>>, due: Millis) {
         self.due = due;
-        let mut next_free = 0;
-        for (hash, item) in sorted {
-            let slot = self.home(hash).max(next_free);
-            if slot < self.slots() {
-                self.hashes[slot] = hash;
-                self.items[slot] = Some(item);
-            } else {
-                self.overflow(hash, Some(item));
+        let (mut next_free, mut highest) = (0, 0);
+        for moving in slots.into_iter().filter(|held| held.0.is_some()) {
+            self.len += 1;
+            if moving.tag() < highest {
+                self.place(moving);
+                next_free += usize::from(self.get(next_free).is_some());
+                continue;
+            }
+            highest = moving.tag();
+            let slot = self.home(highest).max(next_free);
+            match self.slots.get_mut(slot) {
+                Some(free) => *free = moving,
+                None => self.overflow(moving),
             }
             next_free = slot + 1;
-            self.len += 1;
         }
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::*;
+use crate::entry::Entry;
 
 #[derive(Clone)]
 struct Numbered([u8; 4], Millis);
@@ -77,4 +78,54 @@ fn sweeping_removes_exactly_what_is_due() {
         assert!(table.due() > now);
     }
     assert!(table.random_slot().is_none());
+}
+
+#[test]
+fn a_cursor_between_two_hashes_holds_when_their_tags_become_one() {
+    fastrand::seed(4);
+    let mut table = Table::default();
+    table.reserve(SPLIT_LEN * 64);
+    (0..1500).for_each(|number| add(&mut table, number, NEVER));
+    let mut hashes: Vec<u32> = table.iter().map(|item| table.hash(&item.0).0).collect();
+    hashes.sort_unstable();
+    // A sweep lets each segment merge with its neighbour.
+    (0..64).for_each(|index| table.segments[index].due = 0);
+    while table.sweep(0, |_, _| true, drop).is_some() {}
+    assert_eq!(table.segments.len(), 1);
+    let close = hashes.windows(2).enumerate().filter(|(_, pair)| pair[0] >> 16 == pair[1] >> 16);
+    assert!(close.clone().count() > 5);
+    for (index, pair) in close {
+        let mut visited = 0;
+        table.scan(pair[1].into(), usize::MAX, |_| visited += 1);
+        assert_eq!(visited, hashes.len() - index - 1);
+    }
+}
+
+#[test]
+fn items_are_found_by_hash_at_every_depth() {
+    fastrand::seed(5);
+    let mut table = Table::default();
+    (0..120_000).for_each(|number| add(&mut table, number, NEVER));
+    let mut deep = Table::default();
+    // Prefixes of over 16 bits take too many keys to reach by growth.
+    deep.directory = (0..1 << 17).collect();
+    let segment = |&index: &u32| Segment::new(Prefix { first: index << 15, depth: 17 }, 0);
+    deep.segments = deep.directory.iter().map(segment).collect();
+    (0..120_000).for_each(|number| add(&mut deep, number, NEVER));
+    for table in [table, deep] {
+        for key in (0..120_000).map(u32::to_le_bytes) {
+            let hash = table.hash(&key);
+            assert!(table.slots_of(hash).any(|slot| table.at(slot).0 == key));
+        }
+    }
+}
+
+#[test]
+fn a_key_takes_about_ten_bytes_of_the_table() {
+    fastrand::seed(6);
+    let mut table = Table::<Entry<crate::Object>>::default();
+    for key in (0..60_000).map(u32::to_le_bytes) {
+        table.insert_new(table.hash(&key), Entry::with_bytes(&key, b"", None));
+        assert!(table.len() < 2000 || table.heap_bytes() < table.len() * 12);
+    }
 }

@@ -6,19 +6,20 @@
 use std::ops::{Index, Range};
 
 use super::leaf::{CAPACITY, Leaf, Tag};
-use crate::table::{Item, KeyHash, Table};
+use crate::table::{Item, KeyHash, KeyHasher, Table};
 
 pub(super) type LeafId = u32;
 
-/// A leaf and a tag. A place is its own key, which tells it from others under the same hash.
+/// A leaf, a tag, and the end of the member's hash. A place is its own key, which tells it from
+/// others under the same hash.
 #[derive(Clone, Copy)]
-struct Place([u8; 5]);
+struct Place([u8; 8]);
 
 impl Place {
     #[inline]
-    fn new(leaf: LeafId, tag: Tag) -> Self {
-        let [a, b, c, d] = leaf.to_le_bytes();
-        Self([a, b, c, d, tag])
+    fn new(leaf: LeafId, tag: Tag, KeyHash(hash): KeyHash) -> Self {
+        let ([a, b, c, d], [x, y, z, _]) = (leaf.to_le_bytes(), hash.to_le_bytes());
+        Self([a, b, c, d, tag, x, y, z])
     }
 }
 
@@ -26,6 +27,12 @@ impl Item for Place {
     #[inline]
     fn key(&self) -> &[u8] {
         &self.0
+    }
+
+    #[inline]
+    fn hash_tail(&self, _hasher: &KeyHasher) -> u32 {
+        let [.., x, y, z] = self.0;
+        u32::from_le_bytes([x, y, z, 0])
     }
 }
 
@@ -58,15 +65,8 @@ impl Leaves {
 
     #[inline]
     pub(super) fn score(&self, hash: KeyHash, member: &[u8]) -> Option<f64> {
-        let mut score = None;
-        // This visits the places under `hash`, or else those under the next hash in use.
-        self.places.scan(hash.0.into(), 1, |place| {
-            if self.places.find(hash, place.key()).is_some() {
-                let (held, held_score) = self.at(*place);
-                score = score.or((held == member).then_some(held_score));
-            }
-        });
-        score
+        let mut under_hash = self.places.slots_of(hash).map(|slot| self.at(*self.places.at(slot)));
+        under_hash.find(|(held, _)| *held == member).map(|(_, score)| score)
     }
 
     pub(super) fn scan<'a>(
@@ -118,14 +118,14 @@ impl Leaves {
         score: f64,
     ) {
         let tag = self.leaf_mut(id).insert(position, score, member);
-        self.places.insert_new(hash, Place::new(id, tag));
+        self.places.insert_new(hash, Place::new(id, tag, hash));
     }
 
     pub(super) fn remove(&mut self, id: LeafId, positions: Range<usize>) {
         let hashes =
             prefetched_hashes(&self.places, positions.clone().map(|at| self[id].member(at)));
         for (position, hash) in positions.clone().zip(hashes) {
-            let place = Place::new(id, self[id].tag(position));
+            let place = Place::new(id, self[id].tag(position), hash);
             let slot = self.places.find(hash, place.key()).expect("every member has a place");
             self.places.remove_at(slot);
         }
@@ -143,10 +143,10 @@ impl Leaves {
         let hashes = prefetched_hashes(&self.places, tail.clone().map(|at| from.member(at)));
         to.fit(tail.clone().map(|at| from.member(at).len()));
         for (at, hash) in tail.clone().zip(hashes) {
-            let old = Place::new(source, from.tag(at));
+            let old = Place::new(source, from.tag(at), hash);
             let slot = self.places.find(hash, old.key()).expect("every member has a place");
             let tag = to.insert(to.len(), from.score(at), from.member(at));
-            *self.places.at_mut(slot) = Place::new(target, tag);
+            *self.places.at_mut(slot) = Place::new(target, tag, hash);
         }
         from.remove(tail);
         from.fit([]);
@@ -164,7 +164,7 @@ impl Leaves {
     }
 
     #[inline]
-    fn at(&self, Place([a, b, c, d, tag]): Place) -> (&[u8], f64) {
+    fn at(&self, Place([a, b, c, d, tag, ..]): Place) -> (&[u8], f64) {
         let leaf = &self[LeafId::from_le_bytes([a, b, c, d])];
         let position = leaf.position(tag);
         (leaf.member(position), leaf.score(position))
