@@ -57,7 +57,7 @@ fn config_set_takes_all_or_nothing() {
         CONFIG SET maxclients 50 nothing 1         => -ERR Unknown option…
         CONFIG GET maxclients                      => ["maxclients", "10000"]
         CONFIG SET maxclients 50 lua-time-limit 7  => OK
-        CONFIG GET maxclients busy-*               => ["maxclients", "50", "busy-reply-threshold", "7"]
+        CONFIG GET maxclients busy-r*              => ["maxclients", "50", "busy-reply-threshold", "7"]
         "#,
     );
 }

@@ -113,6 +113,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let outcome = self.take_turn(cx);
         self.report_buffers();
+        self.client.server.shared.linger.note_idle();
         outcome
     }
 
@@ -198,6 +199,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let stream = Pin::new(&mut self.stream);
         let count = std::task::ready!(poll_read_buf(stream, cx, &mut bytes.limit(room)))?;
         shared.bytes_read.add(count);
+        shared.linger.note_request();
         self.input.may_hold_request |= count > 0;
         self.input.has_ended = count == 0;
         Poll::Ready(Ok(()))

@@ -5,6 +5,7 @@ mod connection;
 mod gate;
 mod host;
 mod info;
+mod linger;
 mod listen;
 mod loan;
 mod logging;

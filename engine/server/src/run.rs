@@ -66,6 +66,7 @@ async fn serve(config: Config) -> Result<std::convert::Infallible, Box<dyn Error
     server.with_state(|state| state.engine.set_loading(false));
     tracing::info!("Ready to accept connections on port {}", config.port);
     tokio::spawn(tick(server));
+    tokio::spawn(server.shared.linger.run());
     tokio::spawn(replication::run_transfers(server));
     std::future::pending().await
 }

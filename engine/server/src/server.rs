@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::config::Config;
 use crate::gate::Gate;
 use crate::host::ServerHost;
+use crate::linger::Linger;
 use crate::listen::Listeners;
 use crate::loan::{self, Loan};
 use crate::replication::Transfers;
@@ -32,6 +33,7 @@ pub(crate) struct State {
 pub(crate) struct Shared {
     pub(crate) gate: Gate,
     pub(crate) loan: Loan,
+    pub(crate) linger: Linger,
     pub(crate) listeners: Listeners,
     pub(crate) transfers: Transfers,
     pub(crate) turns: Turns,

@@ -72,6 +72,9 @@ fn network() -> Vec<Directive> {
         Directive::new("io-threads", Integer(1..=128), |c| &mut c.io_threads)
             .at_start()
             .about("Threads that serve connections. Add some only where cores are spare."),
+        Directive::new("busy-poll", Integer(0..=10_000), |c| &mut c.busy_poll_micros).about(
+            "While requests come within this many microseconds, stay awake for the next; 0 for never.",
+        ),
     ]
 }
 
