@@ -18,14 +18,14 @@ impl<T: Item> Table<T> {
             .filter(move |&slot| self.hash_at(slot) == KeyHash(hash))
     }
 
-    /// Shows `accept` the items of the segments that hold a deadline, from a random one on, and
+    /// Shows `accept` the items that have a deadline, from a random segment on, and
     /// stops after the first segment in which it accepted any.
     pub(crate) fn visit_some_scheduled(&mut self, mut accept: impl FnMut(KeyHash, &T) -> bool) {
         let start = fastrand::usize(..self.segments.len());
         let (before, after) = self.segments.split_at_mut(start);
         for segment in after.iter_mut().chain(before).filter(|segment| segment.due != NEVER) {
             let (mut due, mut has_accepted) = (NEVER, false);
-            for (slot, item) in segment.iter_from(0) {
+            for (slot, item) in segment.iter_from(0).filter(|(_, item)| item.deadline() != NEVER) {
                 due = due.min(item.deadline());
                 has_accepted |= accept(KeyHash(segment.hash_at(slot, &self.hasher)), item);
             }
