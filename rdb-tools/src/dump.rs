@@ -70,6 +70,12 @@ impl Dump {
         let mut file = path.to_owned();
         if path != Path::new("-") && path.is_dir() {
             file = find_in(path)?;
+            if amber_backup::Kind::Snapshot.is_kept_at(path) {
+                let file = file.display();
+                warn(format_args!(
+                    "note: this reads {file}. For a snapshot beside it, name its file"
+                ));
+            }
             if let Some(log) =
                 USUAL_LOG_NAMES.map(|name| path.join(name)).iter().find(|log| log.exists())
             {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
+use amber_backup::Kind;
 use amber_cli::{
     Answer, Counted, Failure, Filter, NewFolder, Output, TargetArgs, Time, print_report, shown,
 };
@@ -56,7 +57,8 @@ struct Restored {
 
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
-        let is_stored = stored::is_destination(&self.source) || stored::is_described(&self.source);
+        let is_stored =
+            Kind::Snapshot.is_kept_at(&self.source) || stored::is_described(&self.source);
         if !is_stored && self.source.is_dir() && !has_dump(&self.source) {
             let source = shown(&self.source);
             return Err(Failure::No(format!(

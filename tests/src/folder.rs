@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{Connection, wait_until};
 
-/// The content of every file under `folder` but the lock, by its path from there.
+/// They tell of the running server, and hold no data.
+const SIGNS: [&str; 2] = ["amberkv.lock", amber_aof::LOG_OFF_FILE];
+
+/// The content of every file under `folder` but the signs, by its path from there.
 pub fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let mut found = BTreeMap::new();
     for entry in fs::read_dir(folder).expect("the folder is readable") {
@@ -15,7 +18,7 @@ pub fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
         if entry.path().is_dir() {
             let inside = files(&entry.path()).into_iter();
             found.extend(inside.map(|(path, content)| (format!("{name}/{path}"), content)));
-        } else if let (Ok(content), false) = (fs::read(entry.path()), name == "amberkv.lock") {
+        } else if let (Ok(content), false) = (fs::read(entry.path()), SIGNS.contains(&&*name)) {
             found.insert(name, content);
         }
     }

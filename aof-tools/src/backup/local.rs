@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use amber_aof::{Rdb, Report, Run, Source, Visitor};
+use amber_aof::{LOG_OFF_FILE, Rdb, Report, Run, Source, Visitor};
 use amber_backup::log::Generation;
 use amber_backup::{Crc, Tap};
-use amber_cli::{Failure, writer_of};
-use amber_disk::{Access, DiskError, File, LOCK_FILE, Reader, RealDisk, folder_of};
+use amber_cli::{Failure, redis_in, writer_of};
+use amber_disk::{Access, Disk, DiskError, File, Reader, RealDisk, folder_of};
 use amber_rdb::crc64;
 
 use crate::input::read_manifest;
@@ -20,8 +20,8 @@ use crate::{Input, shown};
 
 /// A base has its time and its place in the log at one end, and its checksum at the other.
 const FINGERPRINT_LEN: u64 = 64 << 10;
-/// A server may be between two segments just when it is looked at.
-const LOOKS_FOR_WRITER: u32 = 5;
+/// A server may be between two segments, or two states, just when it is looked at.
+const LOOKS: u32 = 10;
 
 /// One generation.
 #[derive(Clone, Copy)]
@@ -136,29 +136,32 @@ pub(super) fn secure(file: &dyn File) -> Result<(), DiskError> {
     }
 }
 
-/// A log that AmberKV has turned off stays in its folder, and lacks the later writes.
+/// A log that is turned off stays in its folder, and lacks the later writes.
 pub(super) fn require_log_on(source: &Source) -> Result<(), Failure> {
     let folder = source.data_folder();
-    let is_served = || writer_of(&Source::File(folder.join(LOCK_FILE))).is_some();
     let refuse = |why: String| {
         let log = shown(source.path());
         Err(Failure::Unable(format!(
             "{log} lacks the newest writes, as {why}. Turn the log on, or use `rdb-tools backup`"
         )))
     };
-    for look in 1..=LOOKS_FOR_WRITER {
-        if has_writer(source) {
-            return Ok(());
-        } else if !is_served() {
-            break;
-        } else if look == LOOKS_FOR_WRITER {
+    // Redis gives no sign, so this goes by what Linux shows of its process.
+    let is_off = || match RealDisk.is_locked(&folder)? {
+        true => Ok::<_, DiskError>(RealDisk.metadata(&folder.join(LOG_OFF_FILE))?.is_some()),
+        false => Ok(redis_in(&folder).is_some() && !has_writer(source)),
+    };
+    let mut looks = 1..LOOKS;
+    while is_off()? {
+        if looks.next().is_none() {
             return refuse("its server runs without it, or is still loading".into());
         }
         thread::sleep(Duration::from_millis(20));
     }
     match amber_persist::dump_ahead_of_log(Arc::new(RealDisk), &folder)? {
-        Some(dump) => refuse(format!("{} was saved while it was off", shown(&dump))),
-        None => Ok(()),
+        Some(dump) if !has_writer(source) => {
+            refuse(format!("{} was saved while it was off", shown(&dump)))
+        }
+        _ => Ok(()),
     }
 }
 

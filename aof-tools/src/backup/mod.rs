@@ -17,7 +17,7 @@ use crate::{Input, shown};
 use shipper::Shipper;
 
 /// How often a run begins anew, because another has pruned the generation that it was sending.
-const ATTEMPTS: u32 = 5;
+const ATTEMPTS: u32 = 20;
 
 const EXAMPLES: &str = "\
 Exit 0 means that a verified copy of the log is stored, with every write that the server had

@@ -141,6 +141,10 @@ impl<'a> Shipper<'a> {
         let pieces = stored.pieces(self.catalog.destination())?;
         let missing = stored.files.iter().find_map(|file| pieces.require(file).err());
         let problem = missing.map(Failure::into_message);
+        if let Some(problem) = problem.clone().filter(|_| self.was_overtaken()) {
+            // It is being pruned, and the run begins anew.
+            return Err(Failure::Unable(problem));
+        }
         problem
             .iter()
             .for_each(|problem| warn(format_args!("aof-tools: {problem}. Sending it anew")));

@@ -23,7 +23,7 @@ pub use command_base::{timestamp_line, write_command_base};
 pub use fault::Fault;
 pub use frame::{Frame, FrameLine, Predecessor, SegmentId};
 pub use manifest::{Entry, Manifest, ManifestError};
-pub use names::{FileNames, is_plain_name};
+pub use names::{FileNames, LOG_OFF_FILE, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use run::{Command, Kind, Run};
 pub use scan::{Tail, Visitor, check, scan};

@@ -48,7 +48,8 @@ impl Destination {
         // It may be gone already: a run that overlaps prunes it in favour of a newer backup.
         match self.description::<Value>(name) {
             Ok(_) => Ok(()),
-            Err(failure) => Err(self.take_back(name, Failure::Unable(failure.into_message()))),
+            Err(Failure::No(damage)) => Err(self.take_back(name, Failure::Unable(damage))),
+            Err(failure) => Err(failure),
         }
     }
 

@@ -121,8 +121,8 @@ pub fn pack<T>(
 }
 
 impl Destination {
-    /// Stores what `fill` writes, compressed as `name` says, and reads it back. After an error no
-    /// file is left.
+    /// Stores what `fill` writes, compressed as `name` says, and reads it back. After an error
+    /// nothing is left that counts.
     pub(crate) fn store<T>(
         &self,
         name: &str,
@@ -136,6 +136,8 @@ impl Destination {
         })?;
         match self.fetch(name, content, &mut io::sink()) {
             Ok(stored) => Ok((filled, content, stored)),
+            // Another run may have stored the same piece of a log under this name, and rely on it.
+            Err(failure @ Failure::Unable(_)) if name.contains('/') => Err(failure),
             Err(failure) => Err(self.take_back(name, Failure::Unable(failure.into_message()))),
         }
     }

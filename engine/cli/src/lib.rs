@@ -16,7 +16,7 @@ mod text;
 pub use csv::CsvCell;
 pub use exit::{Answer, Failure, parse_arguments, print_report, run, warn};
 pub use filter::{Filter, NameFilter, Slots};
-pub use folder::{NewFolder, writer_of};
+pub use folder::{NewFolder, redis_in, writer_of};
 pub use input::{Compression, Contents, Unpacked, no_scratch};
 pub use output::{Output, OutputArgs};
 pub use parse::Millis;

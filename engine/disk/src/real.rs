@@ -26,6 +26,30 @@ fn attempt<T>(operation: Operation, path: &Path, result: io::Result<T>) -> Resul
     result.map_err(|cause| DiskError::new(operation, path, cause))
 }
 
+fn whole_file() -> libc::flock {
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    }
+}
+
+impl RealDisk {
+    /// Whether another process holds the folder. Not for one that holds it itself, which it
+    /// would let go.
+    pub fn is_locked(self, folder: &Path) -> Result<bool> {
+        let (path, mut lock) = (folder.join(LOCK_FILE), whole_file());
+        let file = match fs::File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            opened => attempt(Operation::Open, &path, opened)?,
+        };
+        let asked = fcntl(&file, FcntlArg::F_GETLK(&mut lock)).map_err(io::Error::from);
+        attempt(Operation::Inspect, &path, asked).map(|_| i32::from(lock.l_type) != libc::F_UNLCK)
+    }
+}
+
 impl Disk for RealDisk {
     fn create(&self, path: &Path) -> Result<Box<dyn File>> {
         let file = attempt(Operation::Create, path, fs::File::create_new(path))?;
@@ -96,13 +120,7 @@ impl Disk for RealDisk {
         let path = folder.join(LOCK_FILE);
         let opened = fs::File::options().write(true).create(true).truncate(false).open(&path);
         let file = attempt(Operation::Open, &path, opened)?;
-        let mut whole_file = libc::flock {
-            l_type: libc::F_WRLCK as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: 0,
-            l_len: 0,
-            l_pid: 0,
-        };
+        let mut whole_file = whole_file();
         let cause = match fcntl(&file, FcntlArg::F_SETLK(&whole_file)) {
             Ok(_) => return Ok(FolderLock::new(file)),
             Err(Errno::EACCES | Errno::EAGAIN) => {

@@ -70,7 +70,10 @@ fn a_log_that_was_turned_off_is_no_backup() {
         expect_failure(store.try_backup(data, &[]), 2, "lacks the newest writes");
         assert_eq!(files(&store.path()), stored);
     };
-    client.transcript("CONFIG SET appendonly no => OK\nINCR n => 2\nSAVE => OK");
+    client.transcript("CONFIG SET appendonly no => OK\nINCR n => 2");
+    assert!(server.dir().join(amber_aof::LOG_OFF_FILE).exists());
+    expect_refusal(server.dir());
+    client.expect("SAVE", "OK");
     expect_refusal(server.dir());
     client.expect(STALL, "OK");
     client.expect("CONFIG SET appendonly yes", "OK");

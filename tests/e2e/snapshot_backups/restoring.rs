@@ -1,6 +1,8 @@
 //! From a backup into a data folder, or into a live server.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use amberkv_tests::snapshot_store::{SnapshotStore, assert_fails, rdb_tools, restore, url};
 use amberkv_tests::{Launch, Server, assert_same_contents, exact_contents, files, run, wait_until};
@@ -94,4 +96,36 @@ fn one_prefix_is_replayed_from_a_destination() {
     assert_eq!(replayed.code, 0, "{}", replayed.stderr);
     assert_eq!(connection.text("GET user:1"), "ann");
     connection.transcript("HLEN user:2 => 1\nEXISTS scores => 0");
+}
+
+#[test]
+fn a_dump_that_lies_among_the_snapshots_is_not_taken_for_them() {
+    let (server, store) = (filled_server(), SnapshotStore::default());
+    server.connect().transcript("SAVE => OK\nSET newer 1 => OK");
+    store.backup(&url(&server), &[]);
+    std::fs::copy(server.dir().join("dump.rdb"), store.path().join("dump.rdb")).unwrap();
+    store.restored(&[]).start().connect().expect("EXISTS newer", "1");
+}
+
+#[test]
+fn a_server_that_starts_during_a_restore_keeps_its_folder() {
+    let (source, launch) = (filled_server(), Launch::new());
+    source.connect().expect("SAVE", "OK");
+    let mut command = rdb_tools();
+    command.args(["restore", "-", "--dir"]).arg(launch.dir());
+    let mut restore = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the restore has begun", || launch.dir().read_dir().unwrap().count() > 0);
+    let server = launch.start();
+    let dump = std::fs::read(source.dir().join("dump.rdb")).unwrap();
+    restore.stdin.take().unwrap().write_all(&dump).unwrap();
+    let outcome = restore.wait_with_output().unwrap();
+    assert_eq!(outcome.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&outcome.stderr).contains("in use"));
+    assert!(!server.dir().join("dump.rdb").exists());
+}
+
+#[test]
+fn a_url_of_an_unknown_kind_does_not_show_its_password() {
+    let outcome = SnapshotStore::default().try_backup("redis+tls://:secret@127.0.0.1:1", &[]);
+    assert!(outcome.code == 2 && !outcome.stderr.contains("secret"), "{}", outcome.stderr);
 }

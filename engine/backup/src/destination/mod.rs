@@ -121,7 +121,9 @@ impl fmt::Display for Destination {
 
 fn split_url(place: &Path) -> Option<(&str, &str)> {
     let parts = place.to_str()?.split_once("://");
-    parts.filter(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    parts.filter(|(scheme, _)| {
+        scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+    })
 }
 
 /// An error from S3 quotes the server's answer.

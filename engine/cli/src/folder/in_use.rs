@@ -24,7 +24,7 @@ pub fn writer_of(source: &Source) -> Option<u32> {
 }
 
 /// A Redis without a log holds no file open, but works in its folder.
-pub(super) fn redis_in(folder: &Path) -> Option<u32> {
+pub fn redis_in(folder: &Path) -> Option<u32> {
     let folder = folder.canonicalize().ok()?;
     let is_server = |name: String| matches!(name.trim_end(), "redis-server" | "valkey-server");
     find_process(|process| {

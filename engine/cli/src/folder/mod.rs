@@ -13,8 +13,7 @@ use amber_rdb::Version;
 use tempfile::TempDir;
 
 use crate::{Failure, Time, shown, warn};
-use in_use::redis_in;
-pub use in_use::writer_of;
+pub use in_use::{redis_in, writer_of};
 
 const LOG_FOLDER: &str = "appendonlydir";
 const LOG_FILE: &str = "appendonly.aof";
@@ -27,7 +26,7 @@ const DATA: [&str; 4] = [LOG_FOLDER, LOG_FILE, DUMP, "dump.rdb.origin"];
 pub struct NewFolder {
     draft: TempDir,
     path: PathBuf,
-    _lock: Option<FolderLock>,
+    lock: Option<FolderLock>,
     made: MadeFolder,
 }
 
@@ -50,20 +49,14 @@ impl NewFolder {
         {
             return refuse("holds the input, which is never changed. Name another folder");
         }
-        let was_served = path.join(LOCK_FILE).exists();
-        let lock = was_served.then(|| RealDisk.lock_folder(path)).transpose()?;
-        let manifest = path.join(LOG_FOLDER).join(FileNames(LOG_FILE).manifest());
-        let logs = [Source::Manifest(manifest), Source::File(path.join(LOG_FILE))];
-        if logs.iter().find_map(writer_of).or_else(|| redis_in(path)).is_some() {
-            return refuse("is in use by a server. Stop it, or name another folder");
-        }
+        let lock = claim(path, None)?;
         if !present.is_empty() && !force {
             return refuse("has data. Name another folder, or pass --force to move that aside");
         }
         let made = MadeFolder((!path.is_dir()).then(|| path.to_owned()));
         fs::create_dir_all(path).map_err(unwritable(path))?;
         let draft = TempDir::with_prefix_in(".unfinished-", path).map_err(unwritable(path))?;
-        Ok(Self { draft, path: path.to_owned(), _lock: lock, made })
+        Ok(Self { draft, path: path.to_owned(), lock, made })
     }
 
     /// Where the dump is to be written before [`Self::commit`].
@@ -72,9 +65,10 @@ impl NewFolder {
     }
 
     /// `version` is that of the dump. For a server before Redis 7 the log is a lone file.
-    pub fn commit(self, version: Option<Version>) -> Result<(), Failure> {
+    pub fn commit(mut self, version: Option<Version>) -> Result<(), Failure> {
         let has_manifest = version.is_none_or(Version::has_functions);
-        self.make_log(has_manifest).and_then(|()| self.publish()).map_err(unwritable(&self.path))
+        self.make_log(has_manifest).map_err(unwritable(&self.path))?;
+        self.publish_if_free()
     }
 
     /// The empty folder in which a log is to be written before [`Self::commit_log`].
@@ -85,14 +79,21 @@ impl NewFolder {
     }
 
     /// `log` is complete and synced.
-    pub fn commit_log(self, log: &Source) -> Result<(), Failure> {
+    pub fn commit_log(mut self, log: &Source) -> Result<(), Failure> {
         let draft = self.draft.path();
         let arranged = match log {
             Source::Manifest(_) => Ok(()),
             Source::File(lone) => fs::rename(lone, draft.join(LOG_FILE))
                 .and_then(|()| fs::remove_dir(draft.join(LOG_FOLDER))),
         };
-        arranged.and_then(|()| self.publish()).map_err(unwritable(&self.path))
+        arranged.map_err(unwritable(&self.path))?;
+        self.publish_if_free()
+    }
+
+    /// A service manager may have started the server while the files were being made.
+    fn publish_if_free(&mut self) -> Result<(), Failure> {
+        self.lock = claim(&self.path, self.lock.take())?;
+        self.publish().map_err(unwritable(&self.path))
     }
 
     fn make_log(&self, has_manifest: bool) -> io::Result<()> {
@@ -136,15 +137,33 @@ impl NewFolder {
     }
 }
 
-/// A server with its own `dbfilename` or `appendfilename` would start on its old data.
+/// Fails if a server uses the folder. Locks it, if AmberKV has ever been there.
+fn claim(path: &Path, held: Option<FolderLock>) -> Result<Option<FolderLock>, Failure> {
+    let manifest = path.join(LOG_FOLDER).join(FileNames(LOG_FILE).manifest());
+    let logs = [Source::Manifest(manifest), Source::File(path.join(LOG_FILE))];
+    let lock = match held {
+        None if path.join(LOCK_FILE).exists() => Some(RealDisk.lock_folder(path)?),
+        held => held,
+    };
+    if logs.iter().find_map(writer_of).or_else(|| redis_in(path)).is_some() {
+        let why = "is in use by a server. Stop it, or name another folder";
+        return Err(Failure::Unable(format!("{} {why}", shown(path))));
+    }
+    Ok(lock)
+}
+
+/// A server with its own names for its files would start on its old data.
 fn warn_of_other_data(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
-        let is_data = path.extension().is_some_and(|end| end == "rdb" || end == "aof");
+        let is_manifest =
+            |file: fs::DirEntry| file.path().extension().is_some_and(|end| end == "manifest");
+        let is_data = path.extension().is_some_and(|end| end == "rdb" || end == "aof")
+            || path.read_dir().is_ok_and(|files| files.flatten().any(is_manifest));
         if is_data && !DATA.iter().any(|name| path.ends_with(name)) {
             warn(format_args!(
-                "note: {} is left as it was. The new data is in {DUMP} and {LOG_FILE}*, so the \
-                 server needs those as its `dbfilename` and `appendfilename`",
+                "note: {} is left as it was. The new data is in {DUMP} and {LOG_FOLDER}, so the \
+                 server needs the default `dbfilename`, `appenddirname` and `appendfilename`",
                 shown(&path)
             ));
         }

@@ -7,6 +7,7 @@ mod commit;
 mod data;
 mod driver;
 mod info;
+mod log_sign;
 mod reload;
 mod shutdown;
 mod snapshots;
@@ -24,6 +25,7 @@ use commit::Commits;
 use data::Data;
 use driver::Driver;
 use info::Forks;
+use log_sign::LogSign;
 use snapshots::Children;
 pub(crate) use snapshots::wait_for;
 use start::LoadProgress;
@@ -44,6 +46,7 @@ pub(crate) struct OpenFolder {
     commits: Commits,
     children: Children,
     forks: Forks,
+    log_sign: LogSign,
     last_load: data::Tally,
     /// `appendonly`, which takes effect between transactions.
     wants_log: bool,
@@ -129,6 +132,7 @@ impl OpenFolder {
             }
             _ => {}
         }
+        self.log_sign.show(self.mode() != Mode::On);
         if std::mem::take(&mut self.owes_save) {
             // The failure has been logged, and FLUSHALL has done its own job.
             drop(self.save_now(data));

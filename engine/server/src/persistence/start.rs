@@ -13,7 +13,7 @@ use super::commit::Commits;
 use super::data::{Staging, for_each_key};
 use super::driver::{Driver, now};
 use super::snapshots::Children;
-use super::{Forks, OpenFolder};
+use super::{Forks, LogSign, OpenFolder};
 use crate::config::Config;
 use crate::server::{Server, State};
 
@@ -58,6 +58,7 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
         let staging = Staging::new(*databases, engine.clone(), progress);
         (how_to_start(&host.config), staging, Duration::from_micros(*key_load_delay_micros))
     });
+    let log_sign = LogSign::new(&start.layout);
     let recover = move || amber_persist::recover(start, &mut staging, now()).map(|k| (k, staging));
     let (mut keeper, staging) = tokio::task::spawn_blocking(recover).await??;
     let (store, last_load) = staging.into_parts();
@@ -74,6 +75,7 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
         commits: Commits::start(server, driver),
         children: Children::start(driver)?,
         forks: Forks::default(),
+        log_sign,
         last_load,
         wants_log: is_logging,
         key_save_delay: Duration::ZERO,

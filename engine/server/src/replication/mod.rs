@@ -15,8 +15,9 @@ pub(crate) use transfer::{Transfers, run_transfers};
 
 /// A client that waits for a snapshot gets a line feed this often.
 const KEEPALIVE: Duration = Duration::from_secs(1);
-/// One that takes nothing for this long is given up, as it keeps a child alive.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// One that takes nothing for this long is given up, as it keeps a child alive. Those that
+/// share its snapshot usually wait twice as long.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn send_snapshot(
     server: &'static Server,
