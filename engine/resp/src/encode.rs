@@ -1,13 +1,17 @@
 //! The pieces that commands and replies are both made of.
 
 /// Appends a line such as `$12\r\n`.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_length(out: &mut Vec<u8>, kind: u8, length: usize) {
     // Nearly every length is short, and a copy of fixed size needs no call.
     let digit = |value: usize| b'0' + (value % 10) as u8;
     match length {
         0..10 => out.extend_from_slice(&[kind, digit(length), b'\r', b'\n']),
         10..100 => out.extend_from_slice(&[kind, digit(length / 10), digit(length), b'\r', b'\n']),
+        100..1000 => {
+            let [hundreds, tens, ones] = [length / 100, length / 10, length].map(digit);
+            out.extend_from_slice(&[kind, hundreds, tens, ones, b'\r', b'\n']);
+        }
         _ => write_line(out, kind, itoa::Buffer::new().format(length).as_bytes()),
     }
 }

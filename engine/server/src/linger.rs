@@ -10,6 +10,8 @@ use std::time::Instant;
 
 use tokio::sync::Notify;
 
+use crate::memory::huge_pages;
+
 pub(crate) struct Linger {
     /// All times are in microseconds, since this.
     epoch: Instant,
@@ -50,7 +52,8 @@ impl Linger {
     pub(crate) async fn run(&self) {
         loop {
             self.wanted.notified().await;
-            while self.is_within_window() {
+            // A snapshot's child has better use for the core.
+            while self.is_within_window() && !huge_pages::has_children() {
                 // With a task that has yielded, tokio looks at the sockets without sleeping.
                 tokio::task::yield_now().await;
             }

@@ -6,10 +6,10 @@ pub(super) fn block(size: u64) -> u64 {
     size.next_multiple_of(((1 << (size - 1).ilog2()) / 4).max(8))
 }
 
-/// AmberKV's: steps of 1 byte up to 64, 32 sizes to each doubling up to 1 KiB, and then jemalloc's.
+/// AmberKV's: steps of 1 byte up to 64, 32 sizes to each doubling up to 2 KiB, and then jemalloc's.
 pub(super) fn fine_block(size: u64) -> u64 {
     match size.max(8) {
-        size @ ..=1024 => size.next_multiple_of(((1 << (size - 1).ilog2()) / 32).max(1)),
+        size @ ..=2048 => size.next_multiple_of(((1 << (size - 1).ilog2()) / 32).max(1)),
         size => block(size),
     }
 }

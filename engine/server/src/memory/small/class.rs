@@ -4,7 +4,7 @@ use std::alloc::Layout;
 
 /// A free block holds a pointer while it is in a list.
 const SMALLEST: usize = 8;
-pub(super) const LARGEST: usize = 1024;
+pub(super) const LARGEST: usize = 2048;
 pub(super) const MAX_ALIGN: usize = 16;
 const STEPS: usize = 32;
 pub(super) const CLASSES: usize = Class::holding(LARGEST).0 + 1;

@@ -1,4 +1,4 @@
-//! The allocator of blocks up to 1 KiB. It rounds a size up by a thirty-second at most, where
+//! The allocator of blocks up to 2 KiB. It rounds a size up by a thirty-second at most, where
 //! jemalloc adds up to a quarter.
 //!
 //! Each thread keeps a few free blocks of each class, and trades them in batches with the shared
