@@ -106,9 +106,8 @@ fn items_are_found_by_hash_at_every_depth() {
     fastrand::seed(5);
     let mut table = Table::default();
     (0..120_000).for_each(|number| add(&mut table, number, NEVER));
-    let mut deep = Table::default();
+    let mut deep = Table { directory: (0..1 << 17).collect(), ..Table::default() };
     // Prefixes of over 16 bits take too many keys to reach by growth.
-    deep.directory = (0..1 << 17).collect();
     let segment = |&index: &u32| Segment::new(Prefix { first: index << 15, depth: 17 }, 0);
     deep.segments = deep.directory.iter().map(segment).collect();
     (0..120_000).for_each(|number| add(&mut deep, number, NEVER));

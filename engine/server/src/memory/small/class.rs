@@ -54,7 +54,8 @@ mod tests {
         for align in [1, 2, 4, 8, MAX_ALIGN] {
             for size in 1..=LARGEST {
                 let class = Class::of(Layout::from_size_align(size, align).unwrap());
-                let suits = |class: &Class| class.size() >= size && class.size() % align == 0;
+                let suits =
+                    |class: &Class| class.size() >= size && class.size().is_multiple_of(align);
                 assert_eq!(class.map(Class::size), Class::all().find(suits).map(Class::size));
                 assert!(class.is_some());
             }
