@@ -37,10 +37,12 @@ impl Gate {
     pub(crate) fn wake_at(&self, offset: Offset, waker: &Waker) {
         let mut waiting = self.waiting.lock();
         // Either may have happened since the caller looked.
-        if offset <= self.secured() || waiting.failure.is_some() {
+        // One reading decides both, as a release moves it on before it takes the lock.
+        let is_secured = offset <= self.secured();
+        if is_secured || waiting.failure.is_some() {
             waker.wake_by_ref();
         }
-        if offset > self.secured() {
+        if !is_secured {
             waiting.wakers.push((offset, waker.clone()));
         }
     }
