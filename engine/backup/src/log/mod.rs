@@ -7,6 +7,7 @@ mod pieces;
 
 use std::fmt;
 
+use amber_aof::is_plain_name;
 use amber_cli::{Escaped, Failure, Size, Time};
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +89,7 @@ impl Generation {
     pub fn commit(&self, catalog: &mut Catalog<'_>) -> Result<(), Failure> {
         let (name, progress) = (self.name(), (self.size(), self.until));
         let description = format!("{name}_{}_{}.json", self.size(), stamp(self.until));
-        if catalog.names.contains(&description) {
+        if catalog.has(&description) {
             return Ok(());
         }
         catalog.destination.describe(&description, self)?;
@@ -96,7 +97,8 @@ impl Generation {
             catalog.descriptions_of(&name).filter(|old| (old.progress, old.time) < progress);
         let older: Vec<_> = older.map(|old| old.description).collect();
         catalog.names.retain(|file| !older.contains(file));
-        catalog.names.push(description);
+        let place = catalog.names.partition_point(|name| *name < description);
+        catalog.names.insert(place, description);
         Ok(catalog.destination.remove(&older)?)
     }
 
@@ -122,9 +124,8 @@ impl Generation {
     }
 
     fn has_plain_names(&self) -> bool {
-        let is_plain = |name: &String| !matches!(&**name, "" | "." | "..") && !name.contains('/');
-        !self.files.is_empty()
-            && self.files.iter().map(|file| &file.name).chain(&self.manifest).all(is_plain)
+        let mut names = self.files.iter().map(|file| &file.name).chain(&self.manifest);
+        !self.files.is_empty() && names.all(|name| is_plain_name(name))
     }
 }
 
@@ -157,5 +158,33 @@ impl Destination {
     /// The pieces in the folder of a generation.
     pub(crate) fn pieces_in(&self, folder: &str) -> std::io::Result<Vec<Piece>> {
         Ok(self.list(folder)?.iter().filter_map(|name| Piece::parse(folder, name)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_growing_generation_keeps_one_description_beside_other_files() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("notes"), "").unwrap();
+        let destination = Destination::new(folder.path()).unwrap();
+        let mut catalog = Catalog::read(&destination, Kind::Log).unwrap();
+        for time in 1..=3 {
+            let generation = Generation {
+                number: 1,
+                id: Crc(1),
+                continues: None,
+                source: String::new(),
+                source_id: String::new(),
+                from: None,
+                until: Time(time),
+                manifest: None,
+                files: Vec::new(),
+            };
+            generation.commit(&mut catalog).unwrap();
+        }
+        assert_eq!(destination.list("").unwrap().len(), 2);
     }
 }
