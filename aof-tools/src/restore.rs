@@ -1,13 +1,11 @@
 //! `aof-tools restore`: a data folder from the backups of a log.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use amber_aof::{Source, Verdict};
-use amber_cli::{Answer, Failure, NewFolder, Output, shown};
-use amber_disk::{Access, Disk, Reader, RealDisk};
+use amber_cli::{Answer, Failure, NewFolder, Output};
+use amber_disk::{Access, Reader};
 
 use crate::Input;
 use crate::convert::Options;
@@ -60,20 +58,15 @@ fn put_files_back(input: &Input, folder: NewFolder) -> Result<Answer, Failure> {
     }
     let draft = folder.begin_log()?;
     let copy = |from: &Path| {
-        let (to, original) = (
-            draft.join(from.file_name().unwrap_or_default()),
-            input.disk().open(from, Access::Read)?,
-        );
-        let copied = File::options().write(true).create_new(true).mode(0o600).open(&to).and_then(
-            |mut file| {
-                io::copy(
-                    &mut io::BufReader::with_capacity(1 << 20, Reader::new(&*original, 0)),
-                    &mut file,
-                )?;
-                file.sync_all()
-            },
-        );
-        copied.map_err(|error| Failure::Unable(format!("cannot write {}: {error}", shown(&to))))?;
+        let to = draft.join(from.file_name().unwrap_or_default());
+        let original = input.disk().open(from, Access::Read)?;
+        let mut output = Output::create(&to, false, &[])?;
+        output.make_private()?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 20, Reader::new(&*original, 0)),
+            &mut output,
+        )?;
+        output.commit()?;
         Ok::<_, Failure>(to)
     };
     let log = match input.source() {
@@ -83,7 +76,6 @@ fn put_files_back(input: &Input, folder: NewFolder) -> Result<Answer, Failure> {
             Source::Manifest(copy(manifest)?)
         }
     };
-    RealDisk.sync_folder(&draft)?;
     folder.commit_log(&log)?;
     Ok(Answer::Yes)
 }
