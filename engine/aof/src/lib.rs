@@ -26,6 +26,6 @@ pub use manifest::{Entry, Manifest, ManifestError};
 pub use names::{FileNames, LOG_OFF_FILE, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use run::{Command, Kind, Run};
-pub use scan::{Tail, Visitor, check, scan};
+pub use scan::{Tail, Visitor, check, scan, scan_ahead};
 pub use source::{FindError, Source};
 pub use verdict::{Damage, Rule, Torn, Verdict};

@@ -109,6 +109,47 @@ impl<'a> Run<'a> {
     }
 }
 
+/// Runs that own their bytes, to be visited on another thread.
+#[derive(Default)]
+pub(crate) struct Parcel {
+    bytes: Vec<u8>,
+    arg_lens: Vec<usize>,
+    slots: Vec<Slot>,
+}
+
+impl Parcel {
+    pub(crate) fn extend(&mut self, run: &Run<'_>) {
+        let before = self.arg_lens.len();
+        self.slots.extend(run.slots.iter().map(|slot| Slot {
+            first_arg: before + slot.first_arg,
+            args_end: before + slot.args_end,
+            ..*slot
+        }));
+        self.arg_lens.extend(run.args.iter().map(|arg| arg.len()));
+        self.bytes.reserve(run.args.iter().map(|arg| arg.len()).sum());
+        run.args.iter().for_each(|arg| self.bytes.extend_from_slice(arg));
+    }
+
+    /// The memory that its content takes.
+    pub(crate) fn byte_len(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.arg_lens) + size_of_val(&*self.slots)
+    }
+
+    /// Shows `visit` all of it as one run.
+    pub(crate) fn lend<R>(&mut self, path: &Path, visit: impl FnOnce(&Run<'_>) -> R) -> R {
+        let mut rest = &self.bytes[..];
+        let args = self.arg_lens.iter().map(|&len| {
+            let arg;
+            (arg, rest) = rest.split_at(len);
+            arg
+        });
+        let run = Run { path, args: args.collect(), slots: std::mem::take(&mut self.slots) };
+        let outcome = visit(&run);
+        self.slots = run.slots;
+        outcome
+    }
+}
+
 impl Cursor {
     /// Tells what kind of command `args` is, and takes in a `SELECT`.
     #[inline]

@@ -1,5 +1,6 @@
 //! Reads a whole log, and reaches the verdict on it.
 
+mod ahead;
 mod annotation;
 pub(crate) mod chain;
 mod evidence;
@@ -16,6 +17,7 @@ use amber_disk::{Access, Disk, DiskError, File};
 use crate::frame::{MAX_ANNOTATION, Opening};
 use crate::verdict::{Evidence, Place, damage_rule};
 use crate::{Damage, FileReport, Rdb, Report, Role, Run, Source, Torn, Verdict, base};
+pub use ahead::scan_ahead;
 use chain::Break;
 use file::{Finding, Job};
 use plan::{Plan, Planned};

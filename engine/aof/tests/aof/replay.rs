@@ -91,3 +91,18 @@ fn a_fault_in_a_live_segment_is_read_again() {
         assert_eq!((report.commands(), report.verdict), (3, Verdict::Clean), "{name}");
     }
 }
+
+#[test]
+fn a_visitor_that_gives_up_ends_a_scan_that_is_ahead() {
+    struct Quitter;
+    impl Visitor for Quitter {
+        type Error = Box<dyn std::error::Error>;
+
+        fn commands(&mut self, _: &Run<'_>) -> Result<(), Self::Error> {
+            Err("enough".into())
+        }
+    }
+    let disk = disk_with(&[("a.aof", &command(&[b"SET", b"k", &[b'v'; 1000]]).repeat(4000))]);
+    let outcome = amber_aof::scan_ahead(&disk, &Source::File("/log/a.aof".into()), &mut Quitter);
+    assert_eq!(outcome.unwrap_err().to_string(), "enough");
+}

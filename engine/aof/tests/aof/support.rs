@@ -128,7 +128,11 @@ impl Visitor for Recorder {
 
 fn scan(files: &[(&str, &[u8])], source: Source) -> (Report, Vec<Seen>) {
     let mut recorder = Recorder::default();
-    let report = amber_aof::scan(&disk_with(files), &source, &mut recorder).unwrap();
+    let disk = disk_with(files);
+    let report = amber_aof::scan(&disk, &source, &mut recorder).unwrap();
+    let mut relayed = Recorder::default();
+    let ahead = amber_aof::scan_ahead(&disk, &source, &mut relayed).unwrap();
+    assert!(ahead.verdict == report.verdict && relayed.0 == recorder.0, "scanning ahead differs");
     assert_eq!(report.commands(), recorder.0.len() as u64);
     (report, recorder.0)
 }
