@@ -23,8 +23,6 @@ use crate::replication;
 use crate::server::{Server, State, unix_millis};
 
 const READ_SIZE: usize = 16 * 1024;
-/// An empty input buffer that has grown beyond this is given back.
-const KEPT_INPUT: usize = 256 * 1024;
 /// With this much output waiting for the disk, the client is not read from.
 const MAX_HELD_OUTPUT: usize = 256 * 1024;
 /// After this many batches the other clients, and the log, get their turn.
@@ -57,7 +55,7 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
         buffers,
         guard: OutputGuard::default(),
     };
-    let mut outcome = poll_fn(|cx| connection.poll(cx)).await;
+    let mut outcome = connection.run().await;
     if let (Ok(()), Some(handshake)) = (&outcome, connection.client.state.replica) {
         let Connection { stream, client, has_news, .. } = &mut connection;
         let killed = poll_fn(|_| {
@@ -90,6 +88,12 @@ struct Connection<S> {
     guard: OutputGuard,
 }
 
+enum Turn {
+    /// There is more to do, once the others have had theirs.
+    Over,
+    Last,
+}
+
 #[derive(Default)]
 struct Input {
     bytes: BytesMut,
@@ -110,14 +114,22 @@ struct Client {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    async fn run(&mut self) -> io::Result<()> {
+        while let Turn::Over = poll_fn(|cx| self.poll(cx)).await? {
+            // After a plain wake-up, tokio would look at the sockets only every 61st turn.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Turn>> {
         let outcome = self.take_turn(cx);
         self.report_buffers();
         self.client.server.shared.linger.note_idle();
         outcome
     }
 
-    fn take_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn take_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Turn>> {
         for _ in 0..BATCHES_PER_TURN {
             self.client.take_news(&self.has_news);
             if self.can_run() {
@@ -126,7 +138,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             self.client.poll_timeout(cx);
             if self.client.state.status == Status::Killed {
-                return Poll::Ready(Ok(()));
+                return Poll::Ready(Ok(Turn::Last));
             }
             self.check_output_limit(cx)?;
             let is_held = self.write(cx)?;
@@ -139,7 +151,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             if self.client.state.replica.is_some() {
                 return if self.client.output.is_empty() {
-                    Poll::Ready(Ok(()))
+                    Poll::Ready(Ok(Turn::Last))
                 } else {
                     Poll::Pending
                 };
@@ -149,8 +161,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             std::task::ready!(self.read(cx))?;
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
+        Poll::Ready(Ok(Turn::Over))
     }
 
     fn report_buffers(&mut self) {
@@ -174,10 +185,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// A client that has only stopped sending still gets its replies. A blocked one goes at once,
     /// so that nothing is popped for it.
-    fn poll_close(&self) -> Poll<io::Result<()>> {
+    fn poll_close(&self) -> Poll<io::Result<Turn>> {
         let is_blocked = matches!(self.client.state.status, Status::Blocked { .. });
         if is_blocked || self.client.output.is_empty() {
-            Poll::Ready(Ok(()))
+            Poll::Ready(Ok(Turn::Last))
         } else {
             Poll::Pending
         }
@@ -192,12 +203,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             tracing::warn!("Closing a client that has passed client-query-buffer-limit");
             return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
         }
-        if bytes.is_empty() && bytes.try_reclaim(KEPT_INPUT) {
-            *bytes = BytesMut::new();
-        }
         bytes.reserve(READ_SIZE);
         let stream = Pin::new(&mut self.stream);
-        let count = std::task::ready!(poll_read_buf(stream, cx, &mut bytes.limit(room)))?;
+        let Poll::Ready(count) = poll_read_buf(stream, cx, &mut bytes.limit(room))? else {
+            if bytes.is_empty() {
+                // The allocator hands the same block to the next client, and an idle one holds none.
+                *bytes = BytesMut::new();
+            }
+            return Poll::Pending;
+        };
         shared.bytes_read.add(count);
         shared.linger.note_request();
         self.input.may_hold_request |= count > 0;
