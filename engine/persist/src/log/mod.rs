@@ -18,6 +18,8 @@ pub(crate) use segment::{Segment, Write, Written};
 
 /// Under `everysec` a sync starts when a write is this old, so that it ends within the second.
 const SYNC_AFTER: Duration = Duration::from_millis(900);
+/// It also starts once so many bytes are unsynced, as every reply waits for the sync at a cut.
+const SYNC_AFTER_BYTES: u64 = 8 << 20;
 /// Under `everysec` replies wait while an unsynced write is older than this.
 const HOLD_AFTER: Duration = Duration::from_secs(2);
 /// After this long without writes, an empty frame records the last sync.
@@ -296,7 +298,10 @@ impl Log {
         let due = match policy {
             _ if self.sync_wanted > self.synced => true,
             SyncPolicy::Always => true,
-            SyncPolicy::EverySecond => now.since(dirty_since) >= SYNC_AFTER,
+            SyncPolicy::EverySecond => {
+                now.since(dirty_since) >= SYNC_AFTER
+                    || segment.len - segment.synced >= SYNC_AFTER_BYTES
+            }
             SyncPolicy::Never => false,
         };
         if !due || self.syncing.is_some() || self.switching {
