@@ -39,6 +39,11 @@ impl<const N: usize> Sorter<N> {
         self.unsorted.is_empty()
     }
 
+    /// All the records, unless some are in the file.
+    pub(crate) fn in_memory(&mut self) -> Option<&mut Vec<[u64; N]>> {
+        self.file.is_none().then_some(&mut self.unsorted)
+    }
+
     /// Shows `visit` all records in ascending order, and leaves the sorter empty.
     pub(crate) fn drain<E: From<io::Error>>(
         &mut self,
