@@ -206,7 +206,7 @@ fn expand(mut input: &[u8], output: &mut [u8]) -> Option<()> {
             }
             match rest.first_chunk::<MAX_LITERALS>() {
                 Some(wide) => output[at..at + MAX_LITERALS].copy_from_slice(wide),
-                None => output[at..at + run].copy_from_slice(rest.get(..run)?),
+                None => copy_exactly(&mut output[at..at + run], rest.get(..run)?),
             }
             input = &rest[run..];
             at += run;
@@ -228,21 +228,22 @@ fn expand(mut input: &[u8], output: &mut [u8]) -> Option<()> {
     (at == len).then_some(())
 }
 
+/// Kept out of line, or the compiler would make one call of this and the copy at a fixed size.
+#[inline(never)]
+fn copy_exactly(to: &mut [u8], from: &[u8]) {
+    to.copy_from_slice(from);
+}
+
 /// Copies `run` bytes forwards; where the two ranges overlap, the bytes repeat.
 #[inline(always)]
-fn repeat(output: &mut [u8], from: usize, to: usize, run: usize) {
+fn repeat(output: &mut [u8], mut from: usize, mut to: usize, run: usize) {
     const STEP: usize = 16;
-    let mut done = 0;
-    if to - from >= STEP.min(run) {
-        while done < run {
-            output.copy_within(from + done..from + done + STEP, to + done);
-            done += STEP;
-        }
-        return;
-    }
-    while done < run {
-        let part = (to + done - from).min(run - done);
-        output.copy_within(from..from + part, to + done);
-        done += part;
+    let end = to + run;
+    while to < end {
+        output.copy_within(from..from + STEP, to);
+        // A pattern shorter than a step is now there twice, and the next step copies both.
+        let distance = to - from;
+        from += if distance < STEP { 0 } else { STEP };
+        to += distance.min(STEP);
     }
 }
