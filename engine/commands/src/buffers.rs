@@ -1,12 +1,25 @@
 //! How much a connection has buffered, and how much output it may have waiting.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// Kept up to date by the connection, without the lock.
 #[derive(Debug, Default)]
 pub struct Buffers {
     pub input: Fill,
     pub output: Fill,
+    had_traffic: AtomicBool,
+}
+
+impl Buffers {
+    #[inline]
+    pub fn note_traffic(&self) {
+        self.had_traffic.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether any byte has come or gone since the last call.
+    pub(crate) fn take_traffic(&self) -> bool {
+        self.had_traffic.swap(false, Ordering::Relaxed)
+    }
 }
 
 #[derive(Debug, Default)]

@@ -94,6 +94,7 @@ pub struct Endpoints {
     pub fd: i32,
     /// Whether it comes from this machine.
     pub is_local: bool,
+    pub is_unix: bool,
 }
 
 /// What a connection is to do next.

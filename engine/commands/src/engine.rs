@@ -10,7 +10,7 @@ use amber_store::{Event, EventKind, Expiring, Millis, Store};
 use crate::access::Access;
 use crate::blocking::Waiters;
 use crate::channels::Channels;
-use crate::client::{Client, Clients, Session};
+use crate::client::{Client, ClientKind, Clients, Session};
 use crate::context::Origin;
 use crate::diagnostics::{SlowLog, Spikes};
 use crate::effects::CommandLog;
@@ -143,6 +143,21 @@ impl Engine {
         self.shared.monitors.remove(&id);
         self.shared.channels.unsubscribe_all(&mut client.session);
         true
+    }
+
+    /// Closes the clients that have been idle for `limit`, but for those that wait for something.
+    pub fn close_idle(&mut self, now: Millis, limit: Millis) {
+        for client in self.shared.clients.iter_mut() {
+            let session = &mut client.session;
+            if session.kind() != ClientKind::Normal || self.shared.monitors.contains(&session.id) {
+                continue;
+            }
+            if session.buffers.take_traffic() || session.blocked.is_some() {
+                session.active_at = now;
+            } else if now - session.active_at > limit {
+                client.kill();
+            }
+        }
     }
 
     /// Runs requests for as long as the client stays ready, and returns how many that was.

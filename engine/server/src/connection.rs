@@ -28,11 +28,14 @@ const MAX_HELD_OUTPUT: usize = 256 * 1024;
 /// After this many batches the other clients, and the log, get their turn.
 const BATCHES_PER_TURN: usize = 8;
 
-pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
-    server: &'static Server,
-    stream: S,
-    endpoints: Endpoints,
-) {
+/// A TCP or Unix socket, or TLS over one.
+pub(crate) type Stream = Box<dyn Duplex>;
+
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Duplex for S {}
+
+pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: Endpoints) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let has_news = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&has_news);
@@ -48,6 +51,7 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     let client = Client { server, id, state, output, timer: None };
     let mut connection = Connection {
         stream,
+        needs_flush: false,
         client,
         has_news,
         input: Input::default(),
@@ -74,10 +78,14 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     if !server.with_state_or_loan(|state| state.engine.disconnect(id)) {
         server.with_state(|state| state.engine.disconnect(id));
     }
+    // TLS announces its end, if the socket takes that at once.
+    drop(poll_fn(|cx| Poll::Ready(Pin::new(&mut connection.stream).poll_shutdown(cx))).await);
 }
 
-struct Connection<S> {
-    stream: S,
+struct Connection {
+    stream: Stream,
+    /// TLS may hold back bytes that it has taken.
+    needs_flush: bool,
     client: Client,
     input: Input,
     /// The engine has changed the client's output or status.
@@ -113,7 +121,7 @@ struct Client {
     timer: Option<(Millis, Pin<Box<Sleep>>)>,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+impl Connection {
     async fn run(&mut self) -> io::Result<()> {
         while let Turn::Over = poll_fn(|cx| self.poll(cx)).await? {
             // After a plain wake-up, tokio would look at the sockets only every 61st turn.
@@ -150,7 +158,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 continue;
             }
             if self.client.state.replica.is_some() {
-                return if self.client.output.is_empty() {
+                return if self.has_sent_all() {
                     Poll::Ready(Ok(Turn::Last))
                 } else {
                     Poll::Pending
@@ -179,6 +187,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         Ok(())
     }
 
+    fn has_sent_all(&self) -> bool {
+        self.client.output.is_empty() && !self.needs_flush
+    }
+
     fn can_run(&self) -> bool {
         self.input.may_hold_request && self.client.state.status == Status::Ready
     }
@@ -187,11 +199,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// so that nothing is popped for it.
     fn poll_close(&self) -> Poll<io::Result<Turn>> {
         let is_blocked = matches!(self.client.state.status, Status::Blocked { .. });
-        if is_blocked || self.client.output.is_empty() {
-            Poll::Ready(Ok(Turn::Last))
-        } else {
-            Poll::Pending
-        }
+        if is_blocked || self.has_sent_all() { Poll::Ready(Ok(Turn::Last)) } else { Poll::Pending }
     }
 
     fn read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -213,6 +221,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             return Poll::Pending;
         };
         shared.bytes_read.add(count);
+        self.buffers.note_traffic();
         shared.linger.note_request();
         self.input.may_hold_request |= count > 0;
         self.input.has_ended = count == 0;
@@ -221,10 +230,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Sends what the log allows and the socket takes. Tells whether the log holds up the rest.
     fn write(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
-        let (shared, output) = (self.client.server.shared, &mut self.client.output);
-        if output.is_empty() {
+        if self.has_sent_all() {
             return Ok(false);
         }
+        let (shared, output) = (self.client.server.shared, &mut self.client.output);
         let (failure, secured) = (shared.gate.failure(), shared.gate.secured());
         if let Some(error) = failure {
             output.fail(secured, error.text());
@@ -235,7 +244,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             };
             shared.bytes_written.add(count);
             output.mark_sent(count);
+            self.buffers.note_traffic();
         }
+        self.needs_flush = Pin::new(&mut self.stream).poll_flush(cx)?.is_pending();
         let Some(offset) = output.awaited() else { return Ok(false) };
         if std::mem::replace(&mut self.awaited, offset) != offset {
             shared.gate.wake_at(offset, cx.waker());

@@ -11,7 +11,7 @@ use crate::config::{Config, set_failed};
 use crate::info::Vitals;
 use crate::persistence::Persistence;
 use crate::server::{Shared, unix_micros};
-use crate::{logging, memory, users};
+use crate::{logging, memory, service, system, users};
 
 pub(crate) struct ServerHost {
     pub(crate) config: Config,
@@ -28,17 +28,25 @@ impl ServerHost {
         host
     }
 
-    /// Moves to the addresses of `config`, or stays at the old ones.
-    fn listen_as_in(&self, config: &Config) -> Result<(), Error> {
+    /// Moves to the addresses and certificates of `config`, or stays with the old ones.
+    fn listen_as_in(&self, config: &Config, names: &[&[u8]]) -> Result<(), Error> {
+        let listeners = &self.shared.listeners;
         let (name, cause) = if config.port != self.config.port {
             ("port", "Unable to listen on this port")
+        } else if config.tls.port != self.config.tls.port {
+            ("tls-port", "Unable to listen on this port")
         } else if config.bind != self.config.bind {
             ("bind", "Failed to bind to specified addresses")
         } else {
-            return Ok(());
+            let is_tls = |name: &&&[u8]| name.to_ascii_lowercase().starts_with(b"tls-");
+            let Some(name) = names.iter().find(is_tls) else { return Ok(()) };
+            return listeners.renew_tls(config).map_err(|error| {
+                let cause = format!("Unable to update TLS configuration: {error}");
+                set_failed(&String::from_utf8_lossy(name), &cause)
+            });
         };
-        self.shared.listeners.open(config).map_err(|error| {
-            if let Err(error) = self.shared.listeners.open(&self.config) {
+        listeners.open(config).map_err(|error| {
+            if let Err(error) = listeners.open(&self.config) {
                 tracing::error!("No new client can connect. {error}");
             }
             set_failed(name, &format!("{cause}. {error}"))
@@ -104,7 +112,10 @@ impl Host for ServerHost {
         protected_too: bool,
     ) -> Result<(), Error> {
         let config = self.config.with(pairs, protected_too)?;
-        self.listen_as_in(&config)?;
+        self.listen_as_in(&config, &pairs.iter().map(|[name, _]| *name).collect::<Vec<_>>())?;
+        if config.max_clients > self.config.max_clients {
+            system::warn_of_open_files(&config);
+        }
         config.report_inert(Some(&self.config));
         core.configure(config.engine.clone());
         self.config = config;
@@ -163,6 +174,7 @@ impl Host for ServerHost {
         if let Err(error) = self.persistence.close(core, how) {
             return error;
         }
+        service::end();
         tracing::warn!("AmberKV is now ready to exit");
         std::process::exit(0)
     }

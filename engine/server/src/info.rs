@@ -8,7 +8,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::config::Config;
 use crate::server::{Shared, unix_micros};
-use crate::{VERSION, memory};
+use crate::{VERSION, memory, service};
 
 /// How often [`Vitals::sample`] is called.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -82,8 +82,9 @@ impl Vitals {
         info.field("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
         info.field("arch_bits", usize::BITS);
         info.field("process_id", std::process::id());
+        info.field("process_supervised", if service::is_supervised() { "systemd" } else { "no" });
         info.field("run_id", &self.run_id);
-        info.field("tcp_port", config.port);
+        info.field("tcp_port", if config.port == 0 { config.tls.port } else { config.port });
         info.field("server_time_usec", unix_micros());
         info.field("uptime_in_seconds", uptime);
         info.field("uptime_in_days", uptime / 86_400);

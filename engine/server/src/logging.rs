@@ -1,6 +1,10 @@
 //! The server's own messages, laid out as Redis's are, so that what reads those reads ours.
 
-use std::fmt;
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tracing::level_filters::LevelFilter;
@@ -10,6 +14,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+use crate::config::Config;
 
 const LEVELS: [LevelFilter; 5] = [
     LevelFilter::OFF,
@@ -22,11 +28,42 @@ const LEVELS: [LevelFilter; 5] = [
 /// An index into [`LEVELS`].
 static LEVEL: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) fn start() {
+static FILE: OnceLock<PathBuf> = OnceLock::new();
+
+pub(crate) fn start(config: &Config) -> Result<(), String> {
+    set_level(config.log_level);
+    if let Some(path) = config.locate(&config.log_file) {
+        open(&path).map_err(|error| {
+            format!("Cannot open {}: {error}. Name another with --logfile.", path.display())
+        })?;
+        FILE.get_or_init(|| path);
+    }
     let filter =
         dynamic_filter_fn(|event, _| *event.level() <= LEVELS[LEVEL.load(Ordering::Relaxed)]);
     let lines = tracing_subscriber::fmt::layer().event_format(RedisLine).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+    tracing_subscriber::registry().with(lines.with_writer(sink).with_filter(filter)).init();
+    Ok(())
+}
+
+/// A daemon's last words, which standard error alone would lose. It takes no lock.
+pub(crate) fn copy_to_file(message: &dyn Display) {
+    if let Some(mut file) = FILE.get().and_then(|path| open(path).ok()) {
+        // There is nowhere left to report a failure.
+        file.write_all(format!("{message}\n").as_bytes()).ok();
+    }
+}
+
+/// The file is opened for each line, so that it can be rotated with no signal.
+fn sink() -> Box<dyn Write> {
+    match FILE.get().map(|path| open(path)) {
+        Some(Ok(file)) => Box::new(file),
+        Some(Err(_)) => Box::new(io::stderr()),
+        None => Box::new(io::stdout()),
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
 }
 
 pub(crate) fn set_level(level: LevelFilter) {
@@ -54,7 +91,16 @@ where
         };
         let time = jiff::ZonedDateTime::now().strftime("%d %b %Y %H:%M:%S%.3f");
         write!(line, "{}:M {time} {mark} ", std::process::id())?;
-        cx.format_fields(line.by_ref(), event)?;
+        let mut message = String::new();
+        cx.format_fields(Writer::new(&mut message), event)?;
+        // A message may quote a key or a name, which must not pass for a line of its own.
+        for c in message.chars() {
+            if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
+                write!(line, "{}", c.escape_default())?;
+            } else {
+                line.write_char(c)?;
+            }
+        }
         writeln!(line)
     }
 }

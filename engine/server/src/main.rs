@@ -15,6 +15,8 @@ mod persistence;
 mod replication;
 mod run;
 mod server;
+mod service;
+mod system;
 mod turns;
 mod users;
 

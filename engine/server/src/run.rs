@@ -1,20 +1,19 @@
 //! The server's life: start-up, periodic work and signals.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use amber_commands::{Host, Shutdown};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SIGXFSZ, SigSet};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::config::Config;
 use crate::info::TICK;
-use crate::server::{Server, State};
-use crate::{VERSION, listen, logging, memory, persistence, replication, users};
+use crate::server::{Server, State, unix_millis};
+use crate::{VERSION, listen, logging, memory, persistence, replication, service, system, users};
 
 /// The pause between rounds of expiry or eviction, which leaves clients most of the time.
 const EXPIRY_PAUSE: Duration = Duration::from_millis(1);
@@ -22,49 +21,59 @@ const EXPIRY_PAUSE: Duration = Duration::from_millis(1);
 /// Returns only if the server cannot start.
 pub(crate) fn run(config: Config) -> ExitCode {
     abort_on_panic();
+    let Err(refusal) = start(config);
+    // A refusal must be seen whatever `loglevel` is.
+    eprintln!("{refusal}");
+    logging::copy_to_file(&refusal);
+    service::end();
+    ExitCode::FAILURE
+}
+
+fn start(config: Config) -> Result<Infallible, Box<dyn Error>> {
+    logging::start(&config)?;
+    service::begin(&config).map_err(|error| format!("Cannot go into the background: {error}"))?;
+    tracing::info!("AmberKV {VERSION} is starting in {}", config.layout.folder.display());
     seed_thread();
-    logging::start();
+    system::prepare(&config);
     if let Err(error) = memory::huge_pages::start(!config.disable_huge_pages) {
         tracing::warn!("Cannot control the use of huge pages: {error}");
     }
-    outlive_file_size_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(config.io_threads)
         .thread_name("serving")
         .on_thread_start(seed_thread)
         .enable_all()
-        .build();
-    match runtime {
-        Ok(runtime) => {
-            let Err(error) = runtime.block_on(serve(config));
-            // A refusal must be seen whatever `loglevel` is.
-            eprintln!("{error}");
-            runtime.shutdown_background();
-        }
-        Err(error) => eprintln!("Cannot start the server's threads: {error}"),
-    }
-    ExitCode::FAILURE
+        .build()
+        .map_err(|error| format!("Cannot start the server's threads: {error}"))?;
+    let refusal = runtime.block_on(serve(config));
+    runtime.shutdown_background();
+    refusal
 }
 
-async fn serve(config: Config) -> Result<std::convert::Infallible, Box<dyn Error>> {
+async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     let server = Server::new(config.clone());
-    tracing::info!("AmberKV {VERSION} is starting in {}", config.layout.folder.display());
     config.report_inert(None);
+    if !config.append_only {
+        tracing::warn!(
+            "The log is off, so a crash loses every write since the last dump. Set appendonly to \
+             yes to keep them"
+        );
+    }
     server.with_state(|state| users::define_at_start(&config, state.engine.core()))?;
-    raise_open_file_limit();
     memory::purge_in_background();
     let reclaimer = memory::start_reclaimer()?;
     server.with_state(|state| state.engine.core().store.set_reclaimer(reclaimer));
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         tokio::spawn(shut_down_on(server, signal(kind)?));
     }
-    server.shared.listeners.open(&config)?;
-    tokio::spawn(listen::accept(server));
+    listen::start(server, &config)?;
+    service::note_listening(&config);
 
     persistence::start(server).await?;
 
     server.with_state(|state| state.engine.set_loading(false));
-    tracing::info!("Ready to accept connections on port {}", config.port);
+    tracing::info!("Ready to accept connections on {}", listen::describe(&config));
+    service::note_ready();
     tokio::spawn(tick(server));
     tokio::spawn(server.shared.linger.run());
     tokio::spawn(replication::run_transfers(server));
@@ -78,6 +87,9 @@ async fn tick(server: &'static Server) {
         ticks.tick().await;
         server.with_state(|State { engine, host }| {
             host.vitals.sample(engine.core().commands_run(), host.shared);
+            if host.config.idle_seconds > 0 {
+                engine.close_idle(unix_millis(), i64::from(host.config.idle_seconds) * 1000);
+            }
         });
         for _ in 0..TICK.as_millis() / (2 * EXPIRY_PAUSE.as_millis()) {
             let has_more = server.with_state(|State { engine, host }| {
@@ -105,6 +117,7 @@ fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
+        logging::copy_to_file(panic);
         process::abort();
     }));
 }
@@ -112,19 +125,4 @@ fn abort_on_panic() {
 /// Hash seeds come from this generator, whose own seed could be guessed from the time.
 pub(crate) fn seed_thread() {
     fastrand::seed(RandomState::new().hash_one(0));
-}
-
-/// A write past `ulimit -f` then fails like any other. Later threads and children inherit this.
-fn outlive_file_size_limit() {
-    if let Err(error) = SigSet::from(SIGXFSZ).thread_block() {
-        tracing::warn!("A limit on the size of files would end the server: {error}");
-    }
-}
-
-fn raise_open_file_limit() {
-    let raised = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    if let Err(error) = raised {
-        tracing::warn!("Cannot raise the limit on open files, which bounds the clients: {error}");
-    }
 }

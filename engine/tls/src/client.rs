@@ -9,8 +9,8 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 
-use crate::files::unusable;
-use crate::{Error, Identity, Trust, provider};
+use crate::files::unusable_pair;
+use crate::{Error, Identity, Offer, Trust};
 
 /// What a server's certificate has to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,18 +26,19 @@ pub fn client(
     trust: Trust,
     identity: Option<Identity<'_>>,
     check: Check,
+    offer: Offer<'_>,
 ) -> Result<Arc<ClientConfig>, Error> {
-    let provider = provider();
+    let (provider, versions) = offer.resolve()?;
     let verifier =
         Verifier { trust, check, algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()?
+        .with_protocol_versions(&versions)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let Some(identity) = identity else { return Ok(builder.with_no_client_auth().into()) };
     let (chain, key) = identity.load()?;
     let config = builder.with_client_auth_cert(chain, key);
-    Ok(config.map_err(|error| unusable(identity.certificate, error))?.into())
+    Ok(config.map_err(|error| unusable_pair(identity.certificate, error))?.into())
 }
 
 #[derive(Debug)]

@@ -15,10 +15,23 @@ pub enum Error {
     File { path: PathBuf, problem: String },
     #[error("cannot set up TLS: {0}")]
     Setup(#[from] rustls::Error),
+    #[error("cannot set up TLS: {0}")]
+    Settings(String),
 }
 
 pub(crate) fn unusable(path: &Path, problem: impl Display) -> Error {
     Error::File { path: path.to_owned(), problem: problem.to_string() }
+}
+
+/// Why a certificate and its key were refused.
+pub(crate) fn unusable_pair(path: &Path, error: rustls::Error) -> Error {
+    match error {
+        rustls::Error::InconsistentKeys(_) => unusable(path, "the key is that of another"),
+        rustls::Error::InvalidCertificate(_) => {
+            unusable(path, format!("{error}. It must be X.509 version 3: issue it with extensions"))
+        }
+        _ => unusable(path, error),
+    }
 }
 
 /// Who this end says that it is.

@@ -2,10 +2,14 @@
 
 mod client;
 mod files;
+mod offer;
+mod server;
 
 pub use client::{Check, client};
 pub use files::{Error, Identity, Trust};
+pub use offer::Offer;
 pub use rustls;
+pub use server::{Admission, server};
 
 /// The cryptography behind every TLS connection.
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use amber_tls::rustls::pki_types::ServerName;
 use amber_tls::rustls::{ClientConnection, StreamOwned};
-use amber_tls::{Check, Identity, Trust};
+use amber_tls::{Check, Identity, Offer, Trust};
 
 use super::Stream;
 use crate::Failure;
@@ -45,6 +45,7 @@ impl TlsArgs {
             Trust::load(self.cacert.as_deref(), None)?,
             identity.map(|(certificate, key)| Identity { certificate, key }),
             if self.insecure { Check::Nothing } else { Check::Name },
+            Offer::default(),
         )?;
         let name = self.sni.as_deref().unwrap_or(host);
         let name = ServerName::try_from(name.to_owned()).map_err(|_| {

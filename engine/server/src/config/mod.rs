@@ -6,6 +6,7 @@ mod output_limits;
 mod reference;
 mod syntax;
 mod table;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use tracing::level_filters::LevelFilter;
 use directive::Change;
 pub(crate) use reference::summary;
 pub(crate) use syntax::BindAddress;
+pub(crate) use tls::{ClientCertificates, TlsSettings};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
@@ -26,6 +28,12 @@ pub(crate) struct Config {
     pub(crate) file: Option<PathBuf>,
     pub(crate) port: u16,
     pub(crate) bind: Vec<BindAddress>,
+    pub(crate) unix_socket: Option<PathBuf>,
+    pub(crate) unix_socket_mode: u32,
+    pub(crate) unix_socket_group: String,
+    pub(crate) tls: TlsSettings,
+    pub(crate) idle_seconds: u32,
+    pub(crate) keepalive_seconds: u64,
     pub(crate) protected_mode: bool,
     /// Empty for none.
     pub(crate) acl_file: Vec<u8>,
@@ -37,6 +45,10 @@ pub(crate) struct Config {
     pub(crate) io_threads: usize,
     pub(crate) busy_poll_micros: u64,
     pub(crate) log_level: LevelFilter,
+    pub(crate) log_file: Option<PathBuf>,
+    pub(crate) daemonize: bool,
+    pub(crate) pid_file: Option<PathBuf>,
+    pub(crate) supervisor: Supervisor,
     pub(crate) databases: usize,
     pub(crate) disable_huge_pages: bool,
     pub(crate) min_replicas: usize,
@@ -52,6 +64,14 @@ pub(crate) struct Config {
     inert: BTreeMap<&'static str, Vec<u8>>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Supervisor {
+    /// systemd, if it waits to be notified.
+    Auto,
+    Systemd,
+    Nobody,
+}
+
 impl Default for Config {
     fn default() -> Self {
         let rule = |(seconds, changes)| SaveRule { after: Duration::from_secs(seconds), changes };
@@ -60,6 +80,12 @@ impl Default for Config {
             file: None,
             port: 6379,
             bind: BindAddress::EVERYWHERE.to_vec(),
+            unix_socket: None,
+            unix_socket_mode: 0,
+            unix_socket_group: String::new(),
+            tls: TlsSettings::default(),
+            idle_seconds: 0,
+            keepalive_seconds: 300,
             protected_mode: true,
             acl_file: Vec::new(),
             users: Vec::new(),
@@ -69,6 +95,10 @@ impl Default for Config {
             io_threads: 1,
             busy_poll_micros: 50,
             log_level: LevelFilter::INFO,
+            log_file: None,
+            daemonize: false,
+            pid_file: None,
+            supervisor: Supervisor::Auto,
             databases: 16,
             disable_huge_pages: false,
             min_replicas: 0,
@@ -90,6 +120,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Where a directive's file is. Redis works inside `dir`, so a relative path starts there.
+    pub(crate) fn locate(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
+        path.as_ref().map(|path| self.layout.folder.join(path))
+    }
+
     /// Each directive's value, under each of its names.
     pub(crate) fn values(&self) -> Vec<(&'static str, Vec<u8>)> {
         let mut config = self.clone();

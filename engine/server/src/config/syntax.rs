@@ -217,6 +217,33 @@ impl Syntax<String> for FileName {
     }
 }
 
+/// A path, which is inside `dir` unless it is absolute. Empty for none.
+pub(super) struct FilePath;
+
+impl Syntax<Option<PathBuf>> for FilePath {
+    fn parse(&self, text: &[u8]) -> Result<Option<PathBuf>, String> {
+        Ok((!text.is_empty()).then(|| text.to_path_lossy().into_owned()))
+    }
+
+    fn show(&self, path: &Option<PathBuf>) -> Vec<u8> {
+        path.as_ref().map(|path| Folder.show(path)).unwrap_or_default()
+    }
+}
+
+/// Permissions in octal.
+pub(super) struct FileMode;
+
+impl Syntax<u32> for FileMode {
+    fn parse(&self, text: &[u8]) -> Result<u32, String> {
+        let mode = u32::from_str_radix(&text.to_str_lossy(), 8).ok().filter(|mode| *mode <= 0o777);
+        mode.ok_or_else(|| "argument must be an octal number between 0 and 777".into())
+    }
+
+    fn show(&self, mode: &u32) -> Vec<u8> {
+        format!("{mode:o}").into()
+    }
+}
+
 /// A folder that exists. It is kept as an absolute path.
 pub(super) struct Folder;
 

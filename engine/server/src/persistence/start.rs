@@ -16,9 +16,12 @@ use super::snapshots::Children;
 use super::{Forks, LogSign, OpenFolder};
 use crate::config::Config;
 use crate::server::{Server, State};
+use crate::service;
 
 /// How often the `save` rules and the size of the log are looked at.
 const SCHEDULE_TICK: Duration = Duration::from_millis(100);
+const FIRST_REPORT: Duration = Duration::from_secs(1);
+const LATER_REPORTS: Duration = Duration::from_secs(5);
 
 /// In bytes of the dump or the log that is being loaded.
 pub(super) struct LoadProgress {
@@ -60,11 +63,13 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     });
     let log_sign = LogSign::new(&start.layout);
     let recover = move || amber_persist::recover(start, &mut staging, now()).map(|k| (k, staging));
+    let reports = tokio::spawn(report_progress(server));
     let (mut keeper, staging) = tokio::task::spawn_blocking(recover).await??;
     let (store, last_load) = staging.into_parts();
     if !key_delay.is_zero() {
         tokio::time::sleep(for_each_key(&store, key_delay)).await;
     }
+    reports.abort();
 
     // The engine that serves has made no changes yet.
     keeper.note_saved(0, now());
@@ -91,6 +96,17 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     });
     tokio::spawn(follow_up(server, driver));
     Ok(())
+}
+
+async fn report_progress(server: &'static Server) {
+    let mut pause = FIRST_REPORT;
+    loop {
+        tokio::time::sleep(std::mem::replace(&mut pause, LATER_REPORTS)).await;
+        let (done, total) = server.with_state(|state| state.host.persistence.load.get());
+        let report = format!("Loading: {done} of {total} bytes ({}%)", 100 * done / total.max(1));
+        tracing::info!("{report}");
+        service::note_loading(&report);
+    }
 }
 
 fn how_to_start(config: &Config) -> Start {

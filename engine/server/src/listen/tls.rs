@@ -1,0 +1,53 @@
+//! Makes TLS settings of the `tls-` directives.
+
+use std::sync::Arc;
+
+use amber_tls::rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache};
+use amber_tls::{Admission, Error, Identity, Offer, Trust};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::{ClientCertificates, Config};
+
+/// `None` if there is no TLS port.
+pub(crate) fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>, Error> {
+    let tls = &config.tls;
+    if tls.port == 0 {
+        return Ok(None);
+    }
+    let files = config.locate(&tls.certificate).zip(config.locate(&tls.key));
+    let (certificate, key) = &files
+        .ok_or_else(|| Error::Settings("tls-port needs tls-cert-file and tls-key-file".into()))?;
+    let admission = match tls.client_certificates {
+        ClientCertificates::Ignored => None,
+        asked => Some(Admission {
+            trust: trust(config, "to check clients' certificates, unless tls-auth-clients is no")?,
+            needs_certificate: asked == ClientCertificates::Required,
+        }),
+    };
+    let mut server = amber_tls::server(Identity { certificate, key }, admission, offer(config))?;
+    server.ignore_client_order = tls.prefers_own_ciphers;
+    server.session_storage = if tls.caches_sessions {
+        ServerSessionMemoryCache::new(tls.cached_sessions)
+    } else {
+        Arc::new(NoServerSessionStorage {})
+    };
+    Ok(Some(Arc::new(server).into()))
+}
+
+/// Never the system's authorities: anyone can get a certificate from those.
+fn trust(config: &Config, purpose: &str) -> Result<Trust, Error> {
+    match (config.locate(&config.tls.authority_file), config.locate(&config.tls.authority_folder)) {
+        (None, None) => {
+            Err(Error::Settings(format!("tls-ca-cert-file or tls-ca-cert-dir is needed {purpose}")))
+        }
+        (file, folder) => Trust::load(file.as_deref(), folder.as_deref()),
+    }
+}
+
+fn offer(Config { tls, .. }: &Config) -> Offer<'_> {
+    Offer {
+        versions: &tls.protocols,
+        tls12_ciphers: &tls.ciphers,
+        tls13_ciphers: &tls.cipher_suites,
+    }
+}
