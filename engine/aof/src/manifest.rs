@@ -81,7 +81,8 @@ impl Manifest {
         let kinds = [(self.base.as_slice(), 'b'), (&self.history, 'h'), (&self.segments, 'i')];
         for (entries, kind) in kinds {
             for Entry { name, seq, id } in entries {
-                body += &format!("file {} seq {seq} type {kind}", quote(name));
+                let name = amber_resp::quote_word(name.as_bytes());
+                body += &format!("file {name} seq {seq} type {kind}");
                 if let Some(id) = id {
                     body += &format!(" {ID_KEY} {id}");
                 }
@@ -174,14 +175,5 @@ fn verify(text: &[u8]) -> Result<(), ManifestError> {
     match version.and_then(|version| version.parse().ok()) {
         Some(version) if version > VERSION => Err(ManifestError::Version(version)),
         _ => Err(ManifestError::Checksum),
-    }
-}
-
-fn quote(name: &str) -> String {
-    let is_bare = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\'' | b'\\');
-    if name.bytes().all(is_bare) {
-        name.to_owned()
-    } else {
-        format!("\"{}\"", name.as_bytes().escape_ascii())
     }
 }

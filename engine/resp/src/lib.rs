@@ -16,4 +16,4 @@ pub use number::{FloatText, parse_f64, parse_f64_loosely, parse_i64};
 pub use reply::{Deferred, Protocol, Reply};
 pub use request::{Limits, Parsed, ProtocolError, RequestParser, parse_command};
 pub use slot::{SLOTS, key_slot};
-pub use words::{UnbalancedQuotes, split_words};
+pub use words::{UnbalancedQuotes, quote_word, split_words};

@@ -24,6 +24,13 @@ pub fn split_words(line: &[u8]) -> Result<Vec<Vec<u8>>, UnbalancedQuotes> {
     Ok(words)
 }
 
+/// The text that [`split_words`] reads as this one word.
+pub fn quote_word(word: &[u8]) -> String {
+    let is_bare = |byte: &u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\'' | b'\\');
+    let quote = if !word.is_empty() && word.iter().all(is_bare) { "" } else { "\"" };
+    format!("{quote}{}{quote}", word.escape_ascii())
+}
+
 /// Appends the quoted text to `word`, and returns what follows the closing quote.
 fn unquote<'a>(
     quote: u8,
@@ -68,6 +75,13 @@ fn unescape(escape: &[u8]) -> (u8, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quoted_word_reads_back() {
+        for word in (0..=255).map(|byte| vec![byte, b'n']).chain([Vec::new()]) {
+            assert_eq!(split_words(quote_word(&word).as_bytes()), Ok(vec![word]));
+        }
+    }
 
     #[test]
     fn splits_as_redis_does() {
