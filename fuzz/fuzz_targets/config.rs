@@ -16,7 +16,9 @@ static FILE: LazyLock<NamedTempFile> =
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     std::fs::write(FILE.path(), input).expect("the scratch file is written");
-    within_memory(input, || match config::Config::from_args(vec![FILE.path().into()]) {
+    // An `include` finds nothing, so no input reads another file.
+    let load = || config::Config::load(vec![FILE.path().into()], |_, _| Ok(Vec::new()));
+    within_memory(input, || match load() {
         Ok(config) => assert!(!config.values().is_empty()),
         Err(error) => assert!(error.to_string().contains(&*FILE.path().to_string_lossy())),
     });

@@ -57,7 +57,7 @@ impl Engine {
             command: command.unwrap_or_else(|| &table::all()[0]),
         };
         match command
-            .ok_or_else(|| table::unknown(args))
+            .ok_or_else(|| table::unknown(args, &cx.shared.settings.renames))
             .and_then(|command| cx.admit(command, args))
         {
             Err(error) => cx.reject(command, error),

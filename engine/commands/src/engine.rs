@@ -21,7 +21,7 @@ use crate::stats::Stats;
 use crate::tracking::Tracking;
 use crate::watch::Watches;
 use crate::{
-    Batch, Buffers, ClientId, ClientState, Effects, Endpoints, Host, Notifications, Output,
+    Batch, Buffers, ClientId, ClientState, Effects, Endpoints, Error, Host, Notifications, Output,
     Settings, Status, UserLine,
 };
 
@@ -173,7 +173,8 @@ impl Engine {
                 break;
             }
             if !args.is_empty() {
-                self.run_request(&mut client, command, args, host);
+                let (command, args) = self.shared.settings.renames.resolve(command, args);
+                self.run_request(&mut client, command, &args, host);
             }
             done += 1;
         }
@@ -383,6 +384,11 @@ impl<'a> Core<'a> {
     /// Replaces all users, before any client has connected. The error names every bad line.
     pub fn define_users(&mut self, lines: &[UserLine]) -> Result<(), String> {
         self.shared.access.define(lines, &self.shared.settings)
+    }
+
+    /// The lines that define the users as they are now.
+    pub fn describe_users(&self) -> Result<Vec<u8>, Error> {
+        self.shared.access.to_file(&self.shared.settings)
     }
 
     /// Takes over the data of `loaded`, which has as many databases. It leaves no effects.

@@ -58,6 +58,11 @@ pub trait Host {
         Err(OFFLINE)
     }
 
+    /// Makes the config file say what holds now, or leaves it as it is.
+    fn rewrite_config(&mut self, _core: Core<'_>) -> Result<(), Error> {
+        Err(OFFLINE)
+    }
+
     fn read_acl_file(&mut self) -> Result<Vec<UserLine>, Error> {
         Err(OFFLINE)
     }

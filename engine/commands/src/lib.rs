@@ -48,6 +48,7 @@ pub use output::Output;
 pub use replay::ReplayError;
 pub use scripts::Busy;
 pub use settings::{Permission, Settings};
+pub use table::Renames;
 
 /// The version of Redis whose behaviour this is.
 pub const REDIS_VERSION: &str = "7.4.7";

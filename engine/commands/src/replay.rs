@@ -91,6 +91,12 @@ impl Engine {
             if db as usize >= store.databases() {
                 return Err((place, ReplayError::Database(db)));
             }
+            // We log real names. Redis logs the name that its client used.
+            let (command, words) = match command {
+                Some(_) => (command, args.into()),
+                None => shared.settings.renames.resolve(None, args),
+            };
+            let args = &*words;
             let command = admit(command, args).map_err(|error| (place, error))?;
             session.db = db as usize;
             let mut cx = Context {

@@ -2,7 +2,7 @@
 
 use amber_store::snapshot::Format;
 
-use crate::{DiagnosticSettings, Notifications, OutputLimits};
+use crate::{DiagnosticSettings, Notifications, OutputLimits, Renames};
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -27,6 +27,7 @@ pub struct Settings {
     /// The most bytes that an interpreter may hold; 0 for no limit.
     pub script_memory_limit: usize,
     pub diagnostics: DiagnosticSettings,
+    pub renames: Renames,
     pub debug_command: Permission,
     /// Who may set directives that name files.
     pub protected_configs: Permission,
@@ -49,6 +50,7 @@ impl Default for Settings {
             busy_reply_threshold: 5000,
             script_memory_limit: 1 << 30,
             diagnostics: DiagnosticSettings::default(),
+            renames: Renames::default(),
             debug_command: Permission::No,
             protected_configs: Permission::No,
             dump: Format::default(),

@@ -11,7 +11,7 @@ use crate::config::{Config, set_failed};
 use crate::info::Vitals;
 use crate::persistence::Persistence;
 use crate::server::{Shared, unix_micros};
-use crate::{logging, memory, service, system, users};
+use crate::{config_file, logging, memory, service, system, users};
 
 pub(crate) struct ServerHost {
     pub(crate) config: Config,
@@ -122,6 +122,10 @@ impl Host for ServerHost {
         self.publish_config();
         self.persistence.configure(core, &self.config);
         Ok(())
+    }
+
+    fn rewrite_config(&mut self, core: Core<'_>) -> Result<(), Error> {
+        config_file::rewrite(&self.config, &core)
     }
 
     fn read_acl_file(&mut self) -> Result<Vec<UserLine>, Error> {

@@ -6,11 +6,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
-use amber_commands::{Host, Shutdown};
+use amber_commands::Host;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::config::Config;
+use crate::config::{Config, OnSignal};
 use crate::info::TICK;
 use crate::server::{Server, State, unix_millis};
 use crate::{VERSION, listen, logging, memory, persistence, replication, service, system, users};
@@ -63,9 +63,8 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     memory::purge_in_background();
     let reclaimer = memory::start_reclaimer()?;
     server.with_state(|state| state.engine.core().store.set_reclaimer(reclaimer));
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        tokio::spawn(shut_down_on(server, signal(kind)?));
-    }
+    tokio::spawn(shut_down_on(server, signal(SignalKind::terminate())?, |c| c.on_terminate));
+    tokio::spawn(shut_down_on(server, signal(SignalKind::interrupt())?, |c| c.on_interrupt));
     listen::start(server, &config)?;
     service::note_listening(&config);
 
@@ -103,11 +102,12 @@ async fn tick(server: &'static Server) {
     }
 }
 
-async fn shut_down_on(server: &'static Server, mut signal: Signal) {
+async fn shut_down_on(server: &'static Server, mut signal: Signal, options: fn(&Config) -> OnSignal) {
     while signal.recv().await.is_some() {
         tracing::warn!("Received a signal to shut down");
-        let error = server
-            .with_state(|state| state.host.shut_down(state.engine.core(), Shutdown::default()));
+        let error = server.with_state(|State { engine, host }| {
+            host.shut_down(engine.core(), options(&host.config).how)
+        });
         tracing::error!("Not shutting down: {error}");
     }
 }

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::rules::{Fault, RuleError, is_plain_name};
 use super::{Access, DEFAULT_USER, User};
-use crate::Settings;
+use crate::{Error, Settings};
 
 /// A line that is to define a user.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,6 +26,29 @@ impl UserLine {
             Self { place: format!("{file_name}:{number}"), words: words.map(Vec::from).collect() }
         });
         lines.filter(|line| line.words.first().is_some_and(|word| word[0] != b'#')).collect()
+    }
+
+    pub fn name(&self) -> &[u8] {
+        self.words.get(1).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether both define the same user, in whatever words.
+    pub fn means(&self, other: &Self, settings: &Settings) -> bool {
+        self.meaning(settings).is_some_and(|meaning| Some(meaning) == other.meaning(settings))
+    }
+
+    /// Whether it defines the default user that there is without any line.
+    pub fn is_implied(&self, settings: &Settings) -> bool {
+        self.meaning(settings) == Some(User::all_powerful(&settings.password).describe(DEFAULT_USER))
+    }
+
+    /// One message for each bad line.
+    pub fn problems(lines: &[Self], settings: &Settings) -> Vec<String> {
+        parse_all(lines, settings).err().unwrap_or_default()
+    }
+
+    fn meaning(&self, settings: &Settings) -> Option<Vec<u8>> {
+        self.parse(settings).ok().map(|(name, user)| user.describe(name))
     }
 
     /// The error never repeats a word that may be a password.
@@ -51,10 +74,7 @@ impl UserLine {
     }
 }
 
-impl Access {
-    /// Replaces all users, or else changes nothing and names every bad line. Unless a line defines
-    /// the default user, that one may do everything, behind `requirepass`.
-    pub(crate) fn define(&mut self, lines: &[UserLine], settings: &Settings) -> Result<(), String> {
+fn parse_all(lines: &[UserLine], settings: &Settings) -> Result<BTreeMap<Vec<u8>, User>, Vec<String>> {
         let (mut users, mut problems) = (BTreeMap::new(), Vec::new());
         for line in lines {
             let added = line.parse(settings).and_then(|(name, user)| {
@@ -65,9 +85,14 @@ impl Access {
             });
             problems.extend(added.err().map(|problem| format!("{}: {problem}.", line.place)));
         }
-        if !problems.is_empty() {
-            return Err(problems.join(" "));
-        }
+    if problems.is_empty() { Ok(users) } else { Err(problems) }
+}
+
+impl Access {
+    /// Replaces all users, or else changes nothing and names every bad line. Unless a line defines
+    /// the default user, that one may do everything, behind `requirepass`.
+    pub(crate) fn define(&mut self, lines: &[UserLine], settings: &Settings) -> Result<(), String> {
+        let mut users = parse_all(lines, settings).map_err(|problems| problems.join(" "))?;
         let default =
             users.remove(DEFAULT_USER).unwrap_or_else(|| User::all_powerful(&settings.password));
         self.users = users;
@@ -75,17 +100,19 @@ impl Access {
         Ok(())
     }
 
-    /// The content of the ACL file. Fails with the name of a user who would not read back the same,
-    /// as when a pattern inside a selector ends in `)`.
-    pub(crate) fn to_file(&self, settings: &Settings) -> Result<Vec<u8>, &[u8]> {
+    /// The content of the ACL file. Fails if a user would not read back the same, as when a
+    /// pattern inside a selector ends in `)`.
+    pub(crate) fn to_file(&self, settings: &Settings) -> Result<Vec<u8>, Error> {
         let mut content = Vec::new();
         for (name, user) in self.users() {
             let text = user.describe(name);
-            let reads_back = UserLine::of_file("", &text).iter().any(|line| {
-                line.parse(settings).is_ok_and(|(name, user)| user.describe(name) == text)
-            });
-            if !reads_back {
-                return Err(name);
+            let lines = UserLine::of_file("", &text);
+            if !lines.iter().any(|line| line.meaning(settings).as_ref() == Some(&text)) {
+                return Err(Error::new(format!(
+                    "ERR User '{}' would not read back from the file, which is unchanged. A user \
+                     needs a name, and a pattern inside a selector must end in [)] rather than )",
+                    name.as_bstr()
+                )));
             }
             content.extend(text);
             content.push(b'\n');

@@ -134,7 +134,7 @@ fn dryrun(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let not_found =
         |kind, name: &[u8]| Error::new(format!("ERR {kind} '{}' not found", name.as_bstr()));
     let user = cx.shared.access.user(name).ok_or_else(|| not_found("User", name))?;
-    let command = table::find(request).ok_or_else(|| not_found("Command", request[0]))?;
+    let command = cx.shared.settings.renames.find(request).ok_or_else(|| not_found("Command", request[0]))?;
     if !command.arity.allows(request.len()) {
         return Err(Error::arity(command.name));
     }
@@ -185,13 +185,7 @@ fn load(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn save(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    let content = cx.shared.access.to_file(&cx.shared.settings).map_err(|name| {
-        Error::new(format!(
-            "ERR User '{}' would not read back from the ACL file, which is unchanged. A user needs \
-             a name, and a pattern inside a selector must end in [)] rather than )",
-            name.as_bstr()
-        ))
-    })?;
+    let content = cx.shared.access.to_file(&cx.shared.settings)?;
     cx.host.write_acl_file(&content)?;
     cx.reply.ok();
     Ok(())

@@ -9,7 +9,7 @@ use super::readonly::{add_functions, freeze, push_functions};
 use super::run;
 use super::to_lua::{push_counted_error, push_error, push_reply, push_tagged};
 use crate::args::Args;
-use crate::{REDIS_VERSION, table};
+use crate::REDIS_VERSION;
 
 const FUNCTIONS: &[(&str, Native)] = &[
     ("call", |stack| if call(stack)? { Ok(()) } else { Err(Raised::Top) }),
@@ -149,7 +149,8 @@ fn with_words<R>(
 
 fn acl_check_cmd(stack: &mut Stack<'_>) -> Returns {
     let verdict = with_words(stack, |stack, words| {
-        let command = table::find(words).ok_or("Invalid command passed to")?;
+        let found = stack.with_run(|run| run.cx.shared.settings.renames.find(words));
+        let command = found.ok_or("Invalid command passed to")?;
         if !command.arity.allows(words.len()) {
             return Err("Wrong number of args for");
         }

@@ -93,7 +93,9 @@ impl Run<'_> {
 
     #[inline]
     fn find_and_call(&mut self, args: Args<'_>) -> Outcome {
-        let Some(command) = table::find(args) else {
+        let (command, words) = self.cx.shared.settings.renames.resolve(table::find(args), args);
+        let args = &*words;
+        let Some(command) = command else {
             self.met_unknown_command = true;
             return Err(Error::fixed("ERR Unknown Redis command called from script"));
         };

@@ -2,6 +2,7 @@
 
 mod command;
 mod keys;
+mod renames;
 
 use std::sync::LazyLock;
 
@@ -9,6 +10,7 @@ use bstr::ByteSlice;
 
 pub(crate) use command::{Arity, Categories, Command, Flags, Handler};
 pub(crate) use keys::{Begin, Find, KeyFlags, KeyList, KeySpec};
+pub use renames::Renames;
 
 use crate::args::Args;
 use crate::context::Context;
@@ -93,18 +95,14 @@ pub(crate) fn named(name: &[u8]) -> Option<&'static Command> {
 /// The command or subcommand that a request asks for.
 #[inline]
 pub(crate) fn find(args: Args<'_>) -> Option<&'static Command> {
-    let command = TABLE.named(args.first()?)?;
-    match args.get(1) {
-        Some(name) if !command.subcommands.is_empty() => command.subcommand(name),
-        _ => Some(command),
-    }
+    TABLE.named(args.first()?)?.row_for(args)
 }
 
 /// The error for a request that [`find`] found nothing for.
-pub(crate) fn unknown(args: Args<'_>) -> Error {
+pub(crate) fn unknown(args: Args<'_>, renames: &Renames) -> Error {
     let cut = |word: &[u8], max: usize| word[..word.len().min(max)].to_str_lossy().into_owned();
     let name = cut(args[0], 128);
-    if TABLE.named(args[0]).is_some() {
+    if renames.top_level(args[0]).is_some() {
         let (subcommand, name) = (cut(args[1], 128), name.to_uppercase());
         return Error::new(format!("ERR unknown subcommand '{subcommand}'. Try {name} HELP."));
     }
@@ -119,6 +117,15 @@ pub(crate) fn unknown(args: Args<'_>) -> Error {
 impl Command {
     pub(crate) fn subcommands(&self) -> impl ExactSizeIterator<Item = &'static Command> {
         self.subcommands.iter().map(|&id| &all()[id])
+    }
+
+    /// Itself, or the subcommand that the request goes on to name.
+    #[inline]
+    fn row_for(&'static self, args: Args<'_>) -> Option<&'static Command> {
+        match args.get(1) {
+            Some(name) if !self.subcommands.is_empty() => self.subcommand(name),
+            _ => Some(self),
+        }
     }
 
     fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {

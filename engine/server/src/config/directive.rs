@@ -5,7 +5,7 @@ use super::syntax::Syntax;
 
 pub(super) struct Directive {
     pub(super) name: &'static str,
-    /// The name that older versions of Redis used.
+    /// The name that older versions of Redis use, or Valkey.
     pub(super) alias: Option<&'static str>,
     pub(super) about: &'static str,
     pub(super) change: Change,

@@ -1,12 +1,18 @@
 //! The configuration. One table of directives feeds the parser, `CONFIG` and the docs.
 
 mod directive;
+mod draft;
+mod include;
+mod lines;
 mod load;
 mod output_limits;
 mod reference;
+mod rewrite;
+mod signals;
 mod syntax;
 mod table;
 mod tls;
+mod unknown;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,7 +24,9 @@ use bstr::ByteSlice;
 use tracing::level_filters::LevelFilter;
 
 use directive::Change;
+pub(crate) use load::read_file;
 pub(crate) use reference::summary;
+pub(crate) use signals::OnSignal;
 pub(crate) use syntax::BindAddress;
 pub(crate) use tls::{ClientCertificates, TlsSettings};
 
@@ -55,6 +63,8 @@ pub(crate) struct Config {
     pub(crate) append_only: bool,
     pub(crate) stop_writes_on_bgsave_error: bool,
     pub(crate) accept_torn_tail: bool,
+    pub(crate) on_terminate: OnSignal,
+    pub(crate) on_interrupt: OnSignal,
     pub(crate) key_save_delay_micros: u64,
     pub(crate) key_load_delay_micros: u64,
     pub(crate) layout: Layout,
@@ -79,7 +89,7 @@ impl Default for Config {
         Self {
             file: None,
             port: 6379,
-            bind: BindAddress::EVERYWHERE.to_vec(),
+            bind: BindAddress::everywhere(),
             unix_socket: None,
             unix_socket_mode: 0,
             unix_socket_group: String::new(),
@@ -105,6 +115,8 @@ impl Default for Config {
             append_only: true,
             stop_writes_on_bgsave_error: true,
             accept_torn_tail: true,
+            on_terminate: OnSignal::default(),
+            on_interrupt: OnSignal::default(),
             key_save_delay_micros: 0,
             key_load_delay_micros: 0,
             layout: Layout {
@@ -160,10 +172,18 @@ impl Config {
 
     /// Says once of each directive that is given and has no effect, that it has none.
     pub(crate) fn report_inert(&self, before: Option<&Self>) {
-        let is_new = |name: &&&str| before.is_none_or(|before| !before.inert.contains_key(**name));
-        for directive in self.inert.keys().filter(is_new).filter_map(|name| table::find(name)) {
-            tracing::warn!("{}: {}", directive.name, directive.about);
+        if let Some(notice) = self.inert_notice(before) {
+            tracing::warn!("{notice}");
         }
+    }
+
+    /// One line, as a stock file has dozens of them.
+    pub(crate) fn inert_notice(&self, before: Option<&Self>) -> Option<String> {
+        let is_new = |name: &&str| before.is_none_or(|before| !before.inert.contains_key(name));
+        let names: Vec<_> = self.inert.keys().copied().filter(is_new).collect();
+        (!names.is_empty()).then(|| {
+            format!("Accepted, with no effect here (see docs/configuration.md): {}", names.join(", "))
+        })
     }
 }
 

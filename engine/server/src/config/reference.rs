@@ -17,11 +17,14 @@ pub(crate) fn summary() -> String {
     let entry = |directive: &Directive| {
         format!("  --{} {}\n      {}", directive.name, default_of(directive), directive.about)
     };
-    table::all().map(entry).collect::<Vec<_>>().join("\n")
+    let directives = table::SECTIONS.iter().flat_map(|(_, directives)| directives);
+    let entries = directives.map(entry).collect::<Vec<_>>().join("\n");
+    format!("{entries}\n\nRedis's other directives are accepted, and named in the log as having no effect.")
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
     use std::{env, fs};
 
     use super::super::directive::Change;
@@ -45,7 +48,20 @@ mod tests {
                 text += &format!("| `{names}` | `{default}` | {change} | {about} |\n");
             }
         }
+        text += "\n## Accepted, with no effect\n\n| Directives | Why |\n|---|---|\n";
+        for group in table::INERT.chunk_by(|one, next| one.about == next.about) {
+            let names: Vec<_> = group.iter().flat_map(Directive::names).collect();
+            text += &format!("| `{}` | {} |\n", names.join("`, `"), group[0].about);
+        }
         text
+    }
+
+    #[test]
+    fn no_name_is_in_the_table_twice() {
+        let mut seen = HashSet::new();
+        for name in table::all().flat_map(Directive::names) {
+            assert!(seen.insert(name), "{name}");
+        }
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The kinds of value that directives take.
 
 use std::fmt::{self, Display};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -87,6 +88,20 @@ impl<T: TryFrom<i64> + Display> Syntax<T> for Memory {
     }
 }
 
+/// An integer, or else [`Memory`].
+pub(super) struct AnyNumber;
+
+impl Syntax<i64> for AnyNumber {
+    fn parse(&self, text: &[u8]) -> Result<i64, String> {
+        let size = || Memory(0..=i64::MAX).parse(text).ok();
+        parse_i64(text).or_else(size).ok_or_else(|| "argument must be a number".into())
+    }
+
+    fn show(&self, value: &i64) -> Vec<u8> {
+        value.to_string().into()
+    }
+}
+
 fn within<T: TryFrom<i64>>(number: i64, range: &RangeInclusive<i64>) -> Result<T, String> {
     let value = T::try_from(number).ok().filter(|_| range.contains(&number));
     value.ok_or_else(|| {
@@ -150,7 +165,7 @@ impl Syntax<()> for Only {
     fn parse(&self, text: &[u8]) -> Result<(), String> {
         let Self(value, advice) = self;
         let is_honoured = text.eq_ignore_ascii_case(value.as_bytes());
-        is_honoured.then_some(()).ok_or_else(|| format!("only {value:?} is accepted: {advice}"))
+        is_honoured.then_some(()).ok_or_else(|| format!("only {value:?} is accepted. {advice}"))
     }
 
     fn show(&self, (): &()) -> Vec<u8> {
@@ -284,41 +299,49 @@ impl Syntax<Vec<SaveRule>> for SaveRules {
 }
 
 /// An address to listen on. One written with a leading `-` is skipped if the machine lacks it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct BindAddress {
-    pub(crate) ip: IpAddr,
+    /// An IP address, a host name, `*` or `::*`.
+    pub(crate) host: String,
     pub(crate) is_optional: bool,
 }
 
-const ANY_V4: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
-const ANY_V6: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
-
 impl BindAddress {
-    pub(super) const EVERYWHERE: [Self; 2] =
-        [Self { ip: ANY_V4, is_optional: false }, Self { ip: ANY_V6, is_optional: true }];
+    pub(super) fn everywhere() -> Vec<Self> {
+        let address = |(host, is_optional): (&str, _)| Self { host: host.into(), is_optional };
+        [("*", false), ("::*", true)].map(address).into()
+    }
+
+    /// A name stands for its first IPv4 address, as in Redis.
+    pub(crate) fn resolve(&self) -> io::Result<IpAddr> {
+        match self.host.as_str() {
+            "*" => Ok(Ipv4Addr::UNSPECIFIED.into()),
+            "::*" => Ok(Ipv6Addr::UNSPECIFIED.into()),
+            host => {
+                let found = (host, 0).to_socket_addrs()?.map(|address| address.ip());
+                found.min_by_key(IpAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable.into())
+            }
+        }
+    }
 }
 
 impl FromStr for BindAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let ip = match text.strip_prefix('-').unwrap_or(text) {
-            "*" => ANY_V4,
-            "::*" => ANY_V6,
-            "localhost" => Ipv4Addr::LOCALHOST.into(),
-            ip => ip.parse().map_err(|_| format!("{ip:?} is not an IP address"))?,
-        };
-        Ok(Self { ip, is_optional: text.starts_with('-') })
+        let host = text.strip_prefix('-').unwrap_or(text);
+        // With no letter, it is a mistyped address.
+        let is_name = host.contains(|c: char| c.is_ascii_alphabetic())
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        if !is_name && !matches!(host, "*" | "::*") && host.parse::<IpAddr>().is_err() {
+            return Err(format!("{host:?} is not an IP address or a host name"));
+        }
+        Ok(Self { host: host.into(), is_optional: text.starts_with('-') })
     }
 }
 
 impl Display for BindAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_optional { "-" } else { "" })?;
-        match self.ip {
-            ANY_V4 => f.write_str("*"),
-            ANY_V6 => f.write_str("::*"),
-            ip => ip.fmt(f),
-        }
+        write!(f, "{}{}", if self.is_optional { "-" } else { "" }, self.host)
     }
 }

@@ -24,6 +24,8 @@ use crate::server::Server;
 pub(crate) enum ListenError {
     #[error("Cannot listen on {address}: {source}. Choose another with --port or --bind.")]
     Unavailable { address: SocketAddr, source: io::Error },
+    #[error("Cannot find the address of {host}: {source}. Choose another with --bind.")]
+    UnknownHost { host: String, source: io::Error },
     #[error("None of the addresses of `bind` is available. Choose another with --bind.")]
     NoAddress,
     #[error("Configured to not listen anywhere. Set port, tls-port or unixsocket.")]

@@ -21,7 +21,14 @@ pub(crate) fn bind(config: &Config, port: u16) -> Result<Vec<TcpListener>, Liste
     }
     let mut listeners = Vec::new();
     for bind in &config.bind {
-        let address = SocketAddr::new(bind.ip, port);
+        let address = match bind.resolve() {
+            Ok(ip) => SocketAddr::new(ip, port),
+            Err(error) if bind.is_optional => {
+                tracing::debug!("Not listening on {}: {error}", bind.host);
+                continue;
+            }
+            Err(source) => return Err(ListenError::UnknownHost { host: bind.host.clone(), source }),
+        };
         match listen(address, config.tcp_backlog) {
             Ok(listener) => listeners.push(listener),
             Err(error) if bind.is_optional && is_absent(&error) => {

@@ -5,7 +5,7 @@ use amber_resp::Reply;
 use super::ANY_TIME;
 use crate::Glob;
 use crate::families::prelude::*;
-use crate::table::{self, Begin, Find, KeyList, KeySpec};
+use crate::table::{Begin, Find, KeyList, KeySpec, Renames};
 
 pub(super) fn rows() -> Vec<Command> {
     let row =
@@ -28,19 +28,20 @@ pub(super) fn rows() -> Vec<Command> {
     ]
 }
 
-fn top_level() -> impl Iterator<Item = &'static Command> {
-    table::all().iter().filter(|command| command.container_name().is_none())
+fn top_level(renames: &Renames) -> impl Iterator<Item = &'static Command> {
+    renames.reachable().filter(|command| command.container_name().is_none())
 }
 
 fn count(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.count(top_level().count());
+    cx.reply.count(top_level(&cx.shared.settings.renames).count());
     Ok(())
 }
 
 fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let renames = &cx.shared.settings.renames;
     let commands: Vec<_> = match args.get(2..).unwrap_or_default() {
-        [] => top_level().map(Some).collect(),
-        names => names.iter().map(|name| table::named(name)).collect(),
+        [] => top_level(renames).map(Some).collect(),
+        names => names.iter().map(|name| renames.named(name)).collect(),
     };
     cx.reply.array(commands.len());
     for command in commands {
@@ -57,7 +58,8 @@ fn docs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() == 2 {
         return Err(Error::fixed("ERR COMMAND DOCS needs the names of commands here"));
     }
-    let commands: Vec<_> = args[2..].iter().filter_map(|name| table::named(name)).collect();
+    let renames = &cx.shared.settings.renames;
+    let commands: Vec<_> = args[2..].iter().filter_map(|name| renames.named(name)).collect();
     cx.reply.map(commands.len());
     for command in commands {
         cx.reply.bulk(command.name);
@@ -69,7 +71,7 @@ fn docs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut commands: Vec<_> = table::all().iter().collect();
+    let mut commands: Vec<_> = cx.shared.settings.renames.reachable().collect();
     match args[2..] {
         [] => {}
         [keyword, filter, value] if keyword.eq_ignore_ascii_case(b"FILTERBY") => {
@@ -93,13 +95,14 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn get_keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let request = &args[2..];
-    cx.reply.bulks(keys_of(request)?.iter().map(|&(index, _)| request[index]));
+    let keys = keys_of(request, &cx.shared.settings.renames)?;
+    cx.reply.bulks(keys.iter().map(|&(index, _)| request[index]));
     Ok(())
 }
 
 fn get_keys_and_flags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let request = &args[2..];
-    let keys = keys_of(request)?;
+    let keys = keys_of(request, &cx.shared.settings.renames)?;
     cx.reply.array(keys.len());
     for (index, flags) in keys {
         cx.reply.array(2);
@@ -109,8 +112,8 @@ fn get_keys_and_flags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-fn keys_of(request: Args<'_>) -> Result<KeyList, Error> {
-    let command = table::find(request).ok_or(Error::fixed("ERR Invalid command specified"))?;
+fn keys_of(request: Args<'_>, renames: &Renames) -> Result<KeyList, Error> {
+    let command = renames.find(request).ok_or(Error::fixed("ERR Invalid command specified"))?;
     if command.key_specs.iter().all(|spec| spec.flags.contains(KeyFlags::NOT_KEY)) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }

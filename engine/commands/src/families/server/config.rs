@@ -14,7 +14,7 @@ pub(super) fn rows() -> Vec<Command> {
         Command::new("config|resetstat", Exactly(2), flags, reset_stats)
             .help("", "Clear the counters of INFO."),
         Command::new("config|rewrite", Exactly(2), flags, rewrite)
-            .help("", "Not supported: edit the config file."),
+            .help("", "Bring the config file up to date."),
     ]
 }
 
@@ -47,6 +47,9 @@ fn reset_stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Ok(())
 }
 
-fn rewrite(_: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    Err(Error::fixed("ERR CONFIG REWRITE is not supported. Edit the config file instead."))
+fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let (host, core) = cx.host();
+    host.rewrite_config(core)?;
+    cx.reply.ok();
+    Ok(())
 }

@@ -62,8 +62,10 @@ pub(super) fn diagnostics() -> Vec<Directive> {
     }
     vec![
         setting!("slowlog-log-slower-than", Integer(-1..=i64::MAX), slow_micros)
+            .alias("commandlog-execution-slower-than")
             .about("Microseconds after which a command enters the slow log; -1 for never."),
         setting!("slowlog-max-len", ANY_COUNT, slow_log_len)
+            .alias("commandlog-slow-execution-max-len")
             .about("How many commands the slow log keeps."),
         setting!("latency-tracking", YesNo, tracks_latency)
             .about("Whether each command has a histogram of its durations."),

@@ -7,6 +7,7 @@ mod memory;
 mod network;
 mod persistence;
 mod replication;
+mod unsupported;
 
 use std::sync::LazyLock;
 
@@ -32,12 +33,15 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("Replication", replication::replication()),
         ("Memory", memory::memory()),
         ("Compact encodings", memory::encodings()),
-        ("Accepted, with no effect", inert::inert()),
+        ("Accepted only with this value", unsupported::unsupported()),
     ]
 });
 
+/// Those that are accepted with no effect. Neighbours with the same text share their reason.
+pub(super) static INERT: LazyLock<Vec<Directive>> = LazyLock::new(inert::inert);
+
 pub(super) fn all() -> impl Iterator<Item = &'static Directive> {
-    SECTIONS.iter().flat_map(|(_, directives)| directives)
+    SECTIONS.iter().flat_map(|(_, directives)| directives).chain(INERT.iter())
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Directive> {

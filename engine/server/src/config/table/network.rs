@@ -63,7 +63,7 @@ pub(super) fn tls() -> Vec<Directive> {
         ("optional", ClientCertificates::Optional),
     ]);
     let no_passphrase = |name| {
-        Directive::inert(name, Only("", "store the key without one, with `openssl pkey`"), ())
+        Directive::inert(name, Only("", "Store the key without one, with `openssl pkey`."), ())
             .about("Must be empty: a key with a passphrase cannot be read.")
     };
     vec![

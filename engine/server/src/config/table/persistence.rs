@@ -16,6 +16,9 @@ pub(super) fn log() -> Vec<Directive> {
             .about("Whether every write goes to the log before it is acknowledged."),
         Directive::new("appendfsync", POLICIES, |c| &mut c.persist.sync)
             .about("When the log is synced: `always` (before each reply), `everysec` or `no`."),
+        Directive::inert("no-appendfsync-on-rewrite", YesNo, false).about(
+            "Changes nothing: syncs go on during a snapshot, so `appendfsync` keeps its promise.",
+        ),
         Directive::new("appenddirname", FileName, |c| &mut c.layout.log_folder)
             .at_start()
             .about("The log's folder, inside `dir`."),
@@ -74,5 +77,11 @@ pub(super) fn snapshots() -> Vec<Directive> {
             &mut c.stop_writes_on_bgsave_error
         })
         .about("With `save` rules, refuse writes while the last background save has failed."),
+        Directive::new("shutdown-on-sigterm", Parsed, |c| &mut c.on_terminate)
+            .words(Words::Several)
+            .about("The options of `SHUTDOWN` for SIGTERM: `save` or `nosave`, `now`, `force`."),
+        Directive::new("shutdown-on-sigint", Parsed, |c| &mut c.on_interrupt)
+            .words(Words::Several)
+            .about("The same for SIGINT."),
     ]
 }
