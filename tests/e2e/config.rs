@@ -34,13 +34,13 @@ fn the_command_line_overrides_the_file() {
 #[test]
 fn every_bad_line_is_reported() {
     let launch =
-        Launch::new().config("apendonly yes\nport 7000\nappendfsync often\nreplicaof a 1\n");
+        Launch::new().config("apendonly yes\nport 7000\nappendfsync often\nloadmodule a.so\n");
     let refusal = launch.try_start().unwrap_err();
     assert_eq!(refusal.status.code(), Some(1));
     for part in [
         "line 1: unknown directive \"apendonly\"; did you mean appendonly?",
         "line 3: appendfsync: argument(s) must be one of the following: everysec, always, no",
-        "line 4: replicaof: ",
+        "line 4: loadmodule: ",
     ] {
         assert!(refusal.output.contains(part), "{part} is not in {}", refusal.output);
     }
