@@ -155,8 +155,7 @@ fn a_fault_in_an_included_file_names_that_file() {
 
 #[test]
 fn standard_input_comes_between_the_file_and_the_options() {
-    const FED: &[&str] =
-        &["sh", "-c", "exec \"$0\" \"$@\" <<END\nmaxclients 2\ntimeout 200\nEND"];
+    const FED: &[&str] = &["sh", "-c", "exec \"$0\" \"$@\" <<END\nmaxclients 2\ntimeout 200\nEND"];
     let launch = Launch::new().config("maxclients 1\ntimeout 100\n").under(FED);
     let server = launch.args(&["--timeout", "300", "-"]).start();
     let want = r#"["timeout", "300", "maxclients", "2"]"#;

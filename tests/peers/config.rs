@@ -31,9 +31,12 @@ fn every_directive_of_every_server_is_accepted_with_its_default() {
 #[test]
 fn a_stock_file_starts_the_server_and_still_starts_redis_after_a_rewrite() {
     for peer in [Peer::Redis72, Peer::Redis74, Peer::Redis88] {
-        let stock = fs::read_to_string(peer.program("redis-server").with_file_name("../etc/redis.conf")).unwrap();
+        let stock =
+            fs::read_to_string(peer.program("redis-server").with_file_name("../etc/redis.conf"))
+                .unwrap();
         let lines = stock.split_inclusive('\n');
-        let file: String = lines.filter(|line| is_built(line) && !line.starts_with("dir ")).collect();
+        let file: String =
+            lines.filter(|line| is_built(line) && !line.starts_with("dir ")).collect();
         let server = Launch::new().config(file).args(&["--pidfile", ""]).start();
         server.connect().transcript(
             r#"

@@ -48,7 +48,9 @@ fn copy_access(from: &Path, to: &Path) -> Result<()> {
         Ok(old) => {
             // Only root may give a file away, but the group may still be ours to choose.
             let group = Some(old.gid());
-            if let Err(error) = chown(to, Some(old.uid()), group).or_else(|_| chown(to, None, group)) {
+            if let Err(error) =
+                chown(to, Some(old.uid()), group).or_else(|_| chown(to, None, group))
+            {
                 tracing::warn!("{} does not keep its group: {error}", from.display());
             }
             old.permissions()

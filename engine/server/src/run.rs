@@ -102,7 +102,11 @@ async fn tick(server: &'static Server) {
     }
 }
 
-async fn shut_down_on(server: &'static Server, mut signal: Signal, options: fn(&Config) -> OnSignal) {
+async fn shut_down_on(
+    server: &'static Server,
+    mut signal: Signal,
+    options: fn(&Config) -> OnSignal,
+) {
     while signal.recv().await.is_some() {
         tracing::warn!("Received a signal to shut down");
         let error = server.with_state(|State { engine, host }| {

@@ -53,5 +53,6 @@ pub(crate) fn read(config: &Config) -> Result<Vec<UserLine>> {
 }
 
 pub(crate) fn write(config: &Config, content: &[u8]) -> Result<()> {
-    replace_file(&path(config)?, content).map_err(|error| format!("Error saving ACLs: {error}").into())
+    replace_file(&path(config)?, content)
+        .map_err(|error| format!("Error saving ACLs: {error}").into())
 }

@@ -39,7 +39,8 @@ impl UserLine {
 
     /// Whether it defines the default user that there is without any line.
     pub fn is_implied(&self, settings: &Settings) -> bool {
-        self.meaning(settings) == Some(User::all_powerful(&settings.password).describe(DEFAULT_USER))
+        self.meaning(settings)
+            == Some(User::all_powerful(&settings.password).describe(DEFAULT_USER))
     }
 
     /// One message for each bad line.
@@ -74,17 +75,18 @@ impl UserLine {
     }
 }
 
-fn parse_all(lines: &[UserLine], settings: &Settings) -> Result<BTreeMap<Vec<u8>, User>, Vec<String>> {
-        let (mut users, mut problems) = (BTreeMap::new(), Vec::new());
-        for line in lines {
-            let added = line.parse(settings).and_then(|(name, user)| {
-                let is_new = users.insert(name.to_vec(), user).is_none();
-                is_new
-                    .then_some(())
-                    .ok_or_else(|| format!("Duplicate user '{}' found", name.as_bstr()))
-            });
-            problems.extend(added.err().map(|problem| format!("{}: {problem}.", line.place)));
-        }
+fn parse_all(
+    lines: &[UserLine],
+    settings: &Settings,
+) -> Result<BTreeMap<Vec<u8>, User>, Vec<String>> {
+    let (mut users, mut problems) = (BTreeMap::new(), Vec::new());
+    for line in lines {
+        let added = line.parse(settings).and_then(|(name, user)| {
+            let is_new = users.insert(name.to_vec(), user).is_none();
+            is_new.then_some(()).ok_or_else(|| format!("Duplicate user '{}' found", name.as_bstr()))
+        });
+        problems.extend(added.err().map(|problem| format!("{}: {problem}.", line.place)));
+    }
     if problems.is_empty() { Ok(users) } else { Err(problems) }
 }
 

@@ -134,7 +134,8 @@ fn dryrun(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let not_found =
         |kind, name: &[u8]| Error::new(format!("ERR {kind} '{}' not found", name.as_bstr()));
     let user = cx.shared.access.user(name).ok_or_else(|| not_found("User", name))?;
-    let command = cx.shared.settings.renames.find(request).ok_or_else(|| not_found("Command", request[0]))?;
+    let command =
+        cx.shared.settings.renames.find(request).ok_or_else(|| not_found("Command", request[0]))?;
     if !command.arity.allows(request.len()) {
         return Err(Error::arity(command.name));
     }

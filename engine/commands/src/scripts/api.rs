@@ -8,8 +8,8 @@ use super::lua::{Native, Raised, Returns, Slot, Stack, Value};
 use super::readonly::{add_functions, freeze, push_functions};
 use super::run;
 use super::to_lua::{push_counted_error, push_error, push_reply, push_tagged};
-use crate::args::Args;
 use crate::REDIS_VERSION;
+use crate::args::Args;
 
 const FUNCTIONS: &[(&str, Native)] = &[
     ("call", |stack| if call(stack)? { Ok(()) } else { Err(Raised::Top) }),

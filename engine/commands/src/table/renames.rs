@@ -68,7 +68,11 @@ impl Renames {
 
     /// `found` is what [`super::find`] made of the request.
     #[inline]
-    pub(crate) fn resolve<'a>(&self, found: Option<&'static Command>, args: Args<'a>) -> Resolved<'a> {
+    pub(crate) fn resolve<'a>(
+        &self,
+        found: Option<&'static Command>,
+        args: Args<'a>,
+    ) -> Resolved<'a> {
         if self.0.is_empty() { (found, args.into()) } else { self.restore_name(args) }
     }
 

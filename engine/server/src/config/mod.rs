@@ -182,7 +182,10 @@ impl Config {
         let is_new = |name: &&str| before.is_none_or(|before| !before.inert.contains_key(name));
         let names: Vec<_> = self.inert.keys().copied().filter(is_new).collect();
         (!names.is_empty()).then(|| {
-            format!("Accepted, with no effect here (see docs/configuration.md): {}", names.join(", "))
+            format!(
+                "Accepted, with no effect here (see docs/configuration.md): {}",
+                names.join(", ")
+            )
         })
     }
 }

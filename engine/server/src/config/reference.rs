@@ -19,7 +19,9 @@ pub(crate) fn summary() -> String {
     };
     let directives = table::SECTIONS.iter().flat_map(|(_, directives)| directives);
     let entries = directives.map(entry).collect::<Vec<_>>().join("\n");
-    format!("{entries}\n\nRedis's other directives are accepted, and named in the log as having no effect.")
+    format!(
+        "{entries}\n\nRedis's other directives are accepted, and named in the log as having no effect."
+    )
 }
 
 #[cfg(test)]

@@ -29,7 +29,9 @@ impl FromStr for OnSignal {
                 ("save", _) => options.how.save = SaveOnShutdown::Always,
                 ("nosave", _) => options.how.save = SaveOnShutdown::Never,
                 _ => {
-                    return Err("argument(s) must be one of the following: default, save, nosave, now, force");
+                    return Err(
+                        "argument(s) must be one of the following: default, save, nosave, now, force",
+                    );
                 }
             }
         }
@@ -45,7 +47,8 @@ impl Display for OnSignal {
             ("now", self.now),
             ("force", self.how.force),
         ];
-        let words: Vec<_> = options.iter().filter(|(_, is_on)| *is_on).map(|(word, _)| *word).collect();
+        let words: Vec<_> =
+            options.iter().filter(|(_, is_on)| *is_on).map(|(word, _)| *word).collect();
         if words.is_empty() { f.write_str("default") } else { f.write_str(&words.join(" ")) }
     }
 }

@@ -27,7 +27,9 @@ pub(crate) fn bind(config: &Config, port: u16) -> Result<Vec<TcpListener>, Liste
                 tracing::debug!("Not listening on {}: {error}", bind.host);
                 continue;
             }
-            Err(source) => return Err(ListenError::UnknownHost { host: bind.host.clone(), source }),
+            Err(source) => {
+                return Err(ListenError::UnknownHost { host: bind.host.clone(), source });
+            }
         };
         match listen(address, config.tcp_backlog) {
             Ok(listener) => listeners.push(listener),
