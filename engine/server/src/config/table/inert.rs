@@ -106,6 +106,10 @@ fn files() -> Vec<Group> {
             vec![number("aof-load-corrupt-tail-max-size", 0)],
         ),
         (
+            "`aof-history` says how long a rewritten log is kept.",
+            vec![switch("aof-disable-auto-gc", false)],
+        ),
+        (
             "A script's effects are logged, never the script.",
             vec![switch("lua-replicate-commands", true)],
         ),
