@@ -3,6 +3,9 @@ use std::process::ExitCode;
 use amber_cli::{Answer, Failure};
 use clap::{Parser, Subcommand};
 
+#[global_allocator]
+static ALLOCATOR: amber_cli::ExitWhenExhausted = amber_cli::ExitWhenExhausted;
+
 const AFTER_HELP: &str = "\
 Exit status: 0 fine, 1 the answer is no (torn, damaged, not found), 2 could not be done.
 

@@ -5,6 +5,9 @@ use std::process::ExitCode;
 use amber_cli::{Answer, Failure};
 use clap::{Parser, Subcommand};
 
+#[global_allocator]
+static ALLOCATOR: amber_cli::ExitWhenExhausted = amber_cli::ExitWhenExhausted;
+
 const AFTER_HELP: &str = "\
 Examples:
   rdb-tools dump.rdb

@@ -1,5 +1,6 @@
 //! What the command-line tools share: input, output, filters, targets and the terminal.
 
+mod allocator;
 mod csv;
 mod exit;
 mod filter;
@@ -13,6 +14,7 @@ mod table;
 mod target;
 mod text;
 
+pub use allocator::ExitWhenExhausted;
 pub use csv::CsvCell;
 pub use exit::{Answer, Failure, parse_arguments, print_report, run, warn};
 pub use filter::{Filter, NameFilter, Slots};
