@@ -39,6 +39,15 @@ pub(crate) enum RuleError {
     Bad { index: usize, rule: BString, fault: Fault },
 }
 
+/// A rule as an error may quote it: up to the sign of a password or hash, even inside a selector.
+pub(super) fn quotable(rule: &[u8]) -> BString {
+    let starts_word = |at: usize| at == 0 || matches!(rule[at - 1], b' ' | b'(');
+    match (0..rule.len()).find(|&at| b"><#!".contains(&rule[at]) && starts_word(at)) {
+        Some(sign) => [&rule[..=sign], b"(redacted)"].concat().into(),
+        None => rule.into(),
+    }
+}
+
 /// Joins the words of each selector, from `(` to `)`, into one rule.
 pub(super) fn group<W: AsRef<[u8]>>(mut words: &[W]) -> Result<Vec<Cow<'_, [u8]>>, RuleError> {
     let mut rules = Vec::new();
@@ -46,7 +55,7 @@ pub(super) fn group<W: AsRef<[u8]>>(mut words: &[W]) -> Result<Vec<Cow<'_, [u8]>
         let mut last = 0;
         if first.starts_with(b"(") {
             let closing = words.iter().position(|word| word.as_ref().ends_with(b")"));
-            last = closing.ok_or_else(|| RuleError::Unclosed(first.into()))?;
+            last = closing.ok_or_else(|| RuleError::Unclosed(quotable(first)))?;
         }
         rules.push(if last == 0 { first.into() } else { bstr::join(" ", &words[..=last]).into() });
         words = &words[last + 1..];

@@ -44,7 +44,7 @@ impl User {
         has_all_channels: bool,
     ) -> Result<Self, RuleError> {
         for (index, rule) in rules::group(words)?.iter().enumerate() {
-            let bad = |fault| RuleError::Bad { index, rule: rule.as_ref().into(), fault };
+            let bad = |fault| RuleError::Bad { index, rule: rules::quotable(rule), fault };
             self.apply(rule, has_all_channels).map_err(bad)?;
         }
         Ok(self)

@@ -5,6 +5,7 @@ mod secrets;
 mod slow_log;
 mod spikes;
 
+pub(crate) use secrets::before_secrets;
 pub(crate) use slow_log::SlowLog;
 pub(crate) use spikes::Spikes;
 

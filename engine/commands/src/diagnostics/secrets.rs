@@ -1,7 +1,10 @@
-//! Keeps passwords out of the slow log and of `MONITOR`.
+//! Keeps passwords out of the slow log, `MONITOR` and errors.
 
 use crate::args::{Args, Keyword};
 use crate::table::Command;
+
+/// The search for a secret in a quoted command stops here, so that it takes linear time.
+const MAX_SEARCHED: usize = 64;
 
 /// The words of a request, with a mark in place of each secret.
 pub(super) fn redacted<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
@@ -10,6 +13,10 @@ pub(super) fn redacted<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
         earlier.is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()))
     };
     let is_secret = |index: usize| match command.name {
+        // These quote another command.
+        "acl|dryrun" | "command|getkeys" | "command|getkeysandflags" => {
+            index >= 2 && args[2..index].iter().take(MAX_SEARCHED).any(|word| precedes_secret(word))
+        }
         "auth" => index >= 1,
         "acl|setuser" | "acl|getuser" | "acl|deluser" => index >= 2,
         "hello" => follows(index, 1, "auth") || follows(index, 2, "auth"),
@@ -26,13 +33,37 @@ pub(super) fn redacted<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
     args.iter().enumerate().map(shown).collect()
 }
 
-/// Redis's, whether or not they are known here: a refused `CONFIG SET` is logged too.
+/// What may be quoted of a request whose command is unknown: it may have been renamed, or its whole
+/// line sent as one word. Each word is cut to `max_len`.
+pub(crate) fn before_secrets<'a>(args: Args<'a>, max_len: usize) -> Vec<&'a [u8]> {
+    let mut shown = Vec::new();
+    for word in args.iter().take(MAX_SEARCHED) {
+        let (word, mut end) = (&word[..word.len().min(max_len)], 0);
+        for part in word.split(|&byte| byte == b' ') {
+            if precedes_secret(part) {
+                shown.push(&word[..end + part.len()]);
+                return shown;
+            }
+            end += part.len() + 1;
+        }
+        shown.push(word);
+    }
+    shown
+}
+
+fn precedes_secret(word: &[u8]) -> bool {
+    matches!(Keyword::new(word).as_bytes(), b"AUTH" | b"AUTH2" | b"SETUSER") || is_secret_directive(word)
+}
+
+/// Redis's and Valkey's, whether or not they are known here: a refused `CONFIG SET` is logged too.
 fn is_secret_directive(name: &[u8]) -> bool {
     matches!(
         Keyword::new(name).as_bytes(),
         b"REQUIREPASS"
             | b"MASTERAUTH"
             | b"MASTERUSER"
+            | b"PRIMARYAUTH"
+            | b"PRIMARYUSER"
             | b"TLS-KEY-FILE-PASS"
             | b"TLS-CLIENT-KEY-FILE-PASS"
     )

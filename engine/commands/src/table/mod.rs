@@ -14,6 +14,7 @@ pub use renames::Renames;
 
 use crate::args::Args;
 use crate::context::Context;
+use crate::diagnostics::before_secrets;
 use crate::error::Outcome;
 use crate::{Error, families};
 
@@ -101,13 +102,14 @@ pub(crate) fn find(args: Args<'_>) -> Option<&'static Command> {
 /// The error for a request that [`find`] found nothing for.
 pub(crate) fn unknown(args: Args<'_>, renames: &Renames) -> Error {
     let cut = |word: &[u8], max: usize| word[..word.len().min(max)].to_str_lossy().into_owned();
-    let name = cut(args[0], 128);
+    let shown = before_secrets(args, 128);
+    let name = cut(shown[0], 128);
     if renames.top_level(args[0]).is_some() {
-        let (subcommand, name) = (cut(args[1], 128), name.to_uppercase());
+        let (subcommand, name) = (cut(before_secrets(&args[1..], 128)[0], 128), name.to_uppercase());
         return Error::new(format!("ERR unknown subcommand '{subcommand}'. Try {name} HELP."));
     }
     let mut quoted = String::new();
-    for arg in &args[1..] {
+    for arg in &shown[1..] {
         let Some(room @ 1..) = 128_usize.checked_sub(quoted.len()) else { break };
         quoted += &format!("'{}' ", cut(arg, room));
     }

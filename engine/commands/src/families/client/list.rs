@@ -90,6 +90,9 @@ impl Display for Line<'_> {
         let (input, input_room) = (buffers.input.len(), buffers.input.capacity());
         let output = buffers.output.len() + self.reply.bytes().len();
         let output_room = buffers.output.capacity() + self.reply.bytes().len();
+        // A user's name has no ASCII space, but may have other characters that end a line.
+        let is_unplain = |c: char| c.is_control() || c.is_whitespace();
+        let user = session.user_name.to_str_lossy().replace(is_unplain, "?");
         let fields: &[(&str, &dyn Display)] = &[
             ("addr", &endpoints.remote),
             ("laddr", &endpoints.local),
@@ -117,7 +120,7 @@ impl Display for Line<'_> {
             ("tot-mem", &(input_room + output_room + queued_bytes + blocked_bytes)),
             ("events", &if output > 0 { "rw" } else { "r" }),
             ("cmd", &session.last_command.map_or("NULL", |command| command.name)),
-            ("user", &session.user_name.as_bstr()),
+            ("user", &user),
             ("redir", &self.tracker().map_or(-1, Tracker::redirect_number)),
             ("resp", &if self.reply.is_resp3() { 3 } else { 2 }),
             ("lib-name", &session.library_name.as_bstr()),
