@@ -11,7 +11,7 @@ const VALUE_LENS: [usize; 2] = [16, 1_000];
 #[divan::bench(args = VALUE_LENS)]
 fn from_a_client(bencher: Bencher, value_len: usize) {
     let input = set_commands(COMMANDS, value_len);
-    let limits = Limits { max_bulk_len: 512 << 20, authenticated: true };
+    let limits = Limits::DEFAULT;
     let (mut parser, mut words) = (RequestParser::default(), Vec::new());
     bencher.counter(COMMANDS).bench_local(|| {
         words.clear();

@@ -31,7 +31,7 @@ fn requests(input: &[u8], limits: Limits, read_len: usize) -> Vec<Request> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let limits = Limits { max_bulk_len: 512 << 20, authenticated: input.len().is_multiple_of(2) };
+    let limits = Limits { authenticated: input.len().is_multiple_of(2), ..Limits::DEFAULT };
     within_memory(input, || {
         assert_eq!(
             requests(input, limits, input.len()),

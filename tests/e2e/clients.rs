@@ -42,7 +42,7 @@ fn the_list_shows_each_clients_state_and_reset_clears_it() {
     );
     let names = ["name", "lib-ver", "flags", "db", "watch", "multi", "multi-mem", "redir", "cmd"];
     let mut shown = || names.map(|name| field(&mut admin, id, name).unwrap());
-    assert_eq!(shown(), ["worker", "1.2", "xtBeT", "3", "2", "1", "4", "0", "get"]);
+    assert_eq!(shown(), ["worker", "1.2", "xtBeT", "3", "2", "1", "36", "0", "get"]);
     client.expect("RESET", "RESET");
     assert_eq!(shown(), ["", "1.2", "N", "0", "0", "-1", "0", "-1", "reset"]);
 

@@ -139,9 +139,9 @@ impl OwnedArgs {
         Self(args.iter().map(|&word| word.into()).collect())
     }
 
-    /// The length of all the words together.
+    /// The memory of the words. An empty one counts too, or a transaction could hold any number.
     pub(crate) fn bytes(&self) -> usize {
-        self.0.iter().map(|word| word.len()).sum()
+        self.0.iter().map(|word| size_of_val(word) + word.len()).sum()
     }
 
     pub(crate) fn words(&self) -> Vec<&[u8]> {

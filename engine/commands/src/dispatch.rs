@@ -2,6 +2,7 @@
 
 use amber_store::{Offset, Stored};
 
+use crate::access::is_http;
 use crate::args::Args;
 use crate::client::Client;
 use crate::context::{Context, Origin};
@@ -60,6 +61,7 @@ impl Engine {
             .ok_or_else(|| table::unknown(args, &cx.shared.settings.renames))
             .and_then(|command| cx.admit(command, args))
         {
+            Err(_) if is_http(args[0]) => cx.drop_http_client(),
             Err(error) => cx.reject(command, error),
             Ok(()) if cx.postpone(args) => {}
             Ok(()) if transactions::queue(&mut cx, args) => {}

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 
-use amber_resp::Limits;
 use amber_store::{Event, EventKind, Expiring, Millis, Store};
 
 use crate::access::Access;
@@ -54,6 +53,7 @@ pub(crate) struct Shared {
     pub(crate) slow_log: SlowLog,
     pub(crate) spikes: BTreeMap<&'static str, Spikes>,
     pub(crate) monitors: BTreeSet<ClientId>,
+    pub(crate) warned_of_http_at: Option<Millis>,
     pub(crate) memory: Pressure,
     /// How many changes there have been since start-up.
     pub(crate) changes: u64,
@@ -186,8 +186,7 @@ impl Engine {
     /// Moves the client's new output to the end of `output`.
     #[inline]
     pub fn collect(&mut self, id: ClientId, output: &mut Output) -> ClientState {
-        let max_bulk_len = self.shared.settings.max_bulk_len;
-        let mut limits = Limits { max_bulk_len, authenticated: !self.shared.needs_password() };
+        let mut limits = self.shared.settings.request_limits(!self.shared.needs_password());
         let Some(client) = self.shared.clients.get_mut(id) else {
             // Its script had waited for a pause, and is now busy in the task that ended the pause.
             return ClientState {

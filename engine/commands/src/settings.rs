@@ -1,5 +1,6 @@
 //! What the configuration decides about commands.
 
+use amber_resp::Limits;
 use amber_store::snapshot::Format;
 
 use crate::{DiagnosticSettings, Notifications, OutputLimits, Renames};
@@ -16,6 +17,15 @@ pub struct Settings {
     pub max_denials: usize,
     /// The longest argument, and the longest string that a command may make.
     pub max_bulk_len: usize,
+    /// The most words of a request.
+    pub max_words: usize,
+    pub max_inline_len: usize,
+    pub max_words_before_auth: usize,
+    pub max_bulk_len_before_auth: usize,
+    /// The longest reply of a command that can give the same value many times.
+    pub max_repeating_reply: usize,
+    /// How many bytes of a client's pattern may follow a star.
+    pub max_glob_backtrack: usize,
     /// In bytes; 0 for no limit.
     pub max_memory: usize,
     pub notifications: Notifications,
@@ -42,7 +52,13 @@ impl Default for Settings {
             password: Vec::new(),
             new_users_have_all_channels: false,
             max_denials: 128,
-            max_bulk_len: 512 << 20,
+            max_bulk_len: Limits::DEFAULT.max_bulk_len,
+            max_words: Limits::DEFAULT.max_words,
+            max_inline_len: Limits::DEFAULT.max_inline_len,
+            max_words_before_auth: Limits::DEFAULT.max_words_before_auth,
+            max_bulk_len_before_auth: Limits::DEFAULT.max_bulk_len_before_auth,
+            max_repeating_reply: 512 << 20,
+            max_glob_backtrack: 1024,
             max_memory: 0,
             notifications: Notifications::empty(),
             output_limits: OutputLimits::default(),
@@ -54,6 +70,20 @@ impl Default for Settings {
             debug_command: Permission::No,
             protected_configs: Permission::No,
             dump: Format::default(),
+        }
+    }
+}
+
+impl Settings {
+    #[inline]
+    pub(crate) fn request_limits(&self, authenticated: bool) -> Limits {
+        Limits {
+            max_words: self.max_words,
+            max_bulk_len: self.max_bulk_len,
+            max_inline_len: self.max_inline_len,
+            authenticated,
+            max_words_before_auth: self.max_words_before_auth,
+            max_bulk_len_before_auth: self.max_bulk_len_before_auth,
         }
     }
 }

@@ -65,6 +65,9 @@ pub enum Cause {
     UnknownType(u8),
     #[error("{0} of a release candidate, which no released server reads")]
     Candidate(&'static str),
+    /// Only under [`ValueReader::limit_expansion`](crate::ValueReader::limit_expansion).
+    #[error("a compressed string expands to {0} bytes")]
+    Expands(usize),
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }

@@ -177,7 +177,7 @@ pub fn decompress(
 }
 
 /// The length that `input` would give.
-fn measure(mut input: &[u8]) -> Option<usize> {
+pub(crate) fn measure(mut input: &[u8]) -> Option<usize> {
     let mut len = 0;
     while let Some(&control) = input.first() {
         let control = usize::from(control);

@@ -32,12 +32,32 @@ impl Glob<'_> {
         }
         pattern.iter().all(|&byte| byte == b'*')
     }
+
+    /// The length of the longest stretch after a star, which may be tried at each byte of a text.
+    pub fn backtrack_len(self) -> usize {
+        let (mut pattern, mut after_star, mut longest) = (self.0, None, 0);
+        while let [first, rest @ ..] = pattern {
+            if *first == b'*' {
+                after_star = Some(rest.len());
+            }
+            pattern = match_piece(pattern, 0).1;
+            longest = longest.max(after_star.map_or(0, |len| len - pattern.len()));
+        }
+        longest
+    }
 }
 
 /// The rest of the pattern, if its first piece matches `byte`.
 fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
-    let (matches, rest) = match pattern {
-        [] => return None,
+    let (matches, rest) = match_piece(pattern, byte);
+    matches.then_some(rest)
+}
+
+/// Whether the first piece matches `byte`, and what follows that piece.
+#[inline]
+fn match_piece(pattern: &[u8], byte: u8) -> (bool, &[u8]) {
+    match pattern {
+        [] => (false, pattern),
         [b'?', rest @ ..] => (true, rest),
         [b'[', b'^', class @ ..] => {
             let (contained, rest) = match_class(class, byte);
@@ -45,8 +65,7 @@ fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
         }
         [b'[', class @ ..] => match_class(class, byte),
         [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (*literal == byte, rest),
-    };
-    matches.then_some(rest)
+    }
 }
 
 fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
@@ -89,6 +108,14 @@ mod tests {
         ];
         for (pattern, text, want) in cases {
             assert_eq!(Glob(pattern.as_bytes()).matches(text.as_bytes()), want, "{pattern}");
+        }
+    }
+
+    #[test]
+    fn only_a_real_star_ends_a_stretch() {
+        let cases = [("abc", 0), ("abc*", 0), ("a*bcd*e", 3), ("*a\\*b", 4), ("*[a*b]c*", 6)];
+        for (pattern, want) in cases {
+            assert_eq!(Glob(pattern.as_bytes()).backtrack_len(), want, "{pattern}");
         }
     }
 }

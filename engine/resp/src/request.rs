@@ -2,7 +2,7 @@
 
 use crate::{parse_i64, split_words};
 
-/// The longest inline command or length line.
+/// The longest length line, and the longest inline command before logging in.
 const MAX_LINE: usize = 64 * 1024;
 
 /// Why the input is not a request. The texts are Redis's, which puts `Protocol error: ` first.
@@ -34,9 +34,25 @@ pub enum ProtocolError {
 /// What one client may send.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
+    pub max_words: usize,
     pub max_bulk_len: usize,
-    /// A client that has yet to log in may only send small commands.
+    pub max_inline_len: usize,
+    /// Whether it is free of the smaller limits below.
     pub authenticated: bool,
+    pub max_words_before_auth: usize,
+    pub max_bulk_len_before_auth: usize,
+}
+
+impl Limits {
+    /// Redis's, for a client that has logged in.
+    pub const DEFAULT: Self = Self {
+        max_words: i32::MAX as usize,
+        max_bulk_len: 512 << 20,
+        max_inline_len: MAX_LINE,
+        authenticated: true,
+        max_words_before_auth: 10,
+        max_bulk_len_before_auth: 16 << 10,
+    };
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -62,8 +78,8 @@ struct Progress {
 }
 
 #[derive(Clone, Copy)]
-enum Rules {
-    Client(Limits),
+enum Rules<'a> {
+    Client(&'a Limits),
     Log,
 }
 
@@ -79,9 +95,9 @@ impl RequestParser {
         match input.first() {
             None => return Ok(Parsed::Incomplete),
             Some(b'*') => {}
-            Some(_) => return parse_inline(input),
+            Some(_) => return parse_inline(input, limits),
         }
-        let rules = Rules::Client(limits);
+        let rules = Rules::Client(&limits);
         // Starting over at every read would make a command of many words cost quadratic time.
         if let Some(progress) = &mut self.unfinished {
             if !progress.read_words(input, rules, |_| {})? {
@@ -113,7 +129,7 @@ pub fn parse_command<'a>(
 #[inline(always)]
 fn read_command<'a>(
     input: &'a [u8],
-    rules: Rules,
+    rules: Rules<'_>,
     words: &mut Vec<&'a [u8]>,
 ) -> Result<Option<Progress>, ProtocolError> {
     let Some((count, at)) = read_length(input, 0, b'*', rules)? else {
@@ -134,7 +150,7 @@ impl Progress {
     fn read_words<'a>(
         &mut self,
         input: &'a [u8],
-        rules: Rules,
+        rules: Rules<'_>,
         mut visit: impl FnMut(&'a [u8]),
     ) -> Result<bool, ProtocolError> {
         while self.words_left > 0 {
@@ -156,15 +172,17 @@ impl Progress {
     }
 }
 
-impl Rules {
+impl Rules<'_> {
     #[inline(always)]
     fn check_count(self, count: i64) -> Result<usize, ProtocolError> {
-        match (self, count) {
-            (_, 0x8000_0000..) | (Self::Log, ..=0) => Err(ProtocolError::BadCount),
-            (Self::Client(limits), 11..) if !limits.authenticated => {
+        let count = count.max(0) as usize;
+        match self {
+            Self::Log if !(1..=Limits::DEFAULT.max_words).contains(&count) => Err(ProtocolError::BadCount),
+            Self::Client(limits) if count > limits.max_words => Err(ProtocolError::BadCount),
+            Self::Client(limits) if !limits.authenticated && count > limits.max_words_before_auth => {
                 Err(ProtocolError::CountBeforeAuth)
             }
-            _ => Ok(count.max(0) as usize),
+            _ => Ok(count),
         }
     }
 
@@ -173,7 +191,7 @@ impl Rules {
         let length = usize::try_from(length).map_err(|_| ProtocolError::BadLength)?;
         match self {
             Self::Client(limits) if length > limits.max_bulk_len => Err(ProtocolError::BadLength),
-            Self::Client(limits) if length > 16384 && !limits.authenticated => {
+            Self::Client(limits) if !limits.authenticated && length > limits.max_bulk_len_before_auth => {
                 Err(ProtocolError::LengthBeforeAuth)
             }
             _ => Ok(length),
@@ -200,7 +218,7 @@ fn read_length(
     input: &[u8],
     at: usize,
     kind: u8,
-    rules: Rules,
+    rules: Rules<'_>,
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
     let digit = |byte: u8| i64::from(byte - b'0');
     let (length, width) = match input[at..] {
@@ -224,7 +242,7 @@ fn read_length(
 fn read_any_length(
     line: &[u8],
     kind: u8,
-    rules: Rules,
+    rules: Rules<'_>,
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
     let (too_long, invalid) = match kind {
         b'*' => (ProtocolError::CountLineTooLong, ProtocolError::BadCount),
@@ -256,13 +274,14 @@ fn read_any_length(
     Ok(Some((parse_i64(&text[..end]).ok_or(invalid)?, end + 3)))
 }
 
-fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
-    match memchr::memchr(b'\n', &input[..input.len().min(MAX_LINE + 1)]) {
+fn parse_inline(input: &[u8], limits: Limits) -> Result<Parsed, ProtocolError> {
+    let max_len = limits.max_inline_len.min(if limits.authenticated { usize::MAX } else { MAX_LINE });
+    match memchr::memchr(b'\n', &input[..input.len().min(max_len + 1)]) {
         Some(end) => {
             let words = split_words(&input[..end]).map_err(|_| ProtocolError::UnbalancedQuotes)?;
             Ok(Parsed::Inline { len: end + 1, words })
         }
-        None if input.len() > MAX_LINE => Err(ProtocolError::InlineTooLong),
+        None if input.len() > max_len => Err(ProtocolError::InlineTooLong),
         None => Ok(Parsed::Incomplete),
     }
 }

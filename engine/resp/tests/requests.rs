@@ -1,7 +1,7 @@
 use amber_resp::{Limits, Parsed, ProtocolError, RequestParser, parse_command, write_command};
 use proptest::prelude::*;
 
-const LIMITS: Limits = Limits { max_bulk_len: 1 << 20, authenticated: true };
+const LIMITS: Limits = Limits { max_bulk_len: 1 << 20, ..Limits::DEFAULT };
 
 #[test]
 fn a_log_is_read_strictly() {

@@ -23,7 +23,7 @@ use crate::replication;
 use crate::server::{Server, State, unix_millis};
 
 const READ_SIZE: usize = 16 * 1024;
-/// With this much output waiting for the disk, the client is not read from.
+/// With this much output waiting for the disk, or before logging in, the client is not read from.
 const MAX_HELD_OUTPUT: usize = 256 * 1024;
 /// After this many batches the other clients, and the log, get their turn.
 const BATCHES_PER_TURN: usize = 8;
@@ -151,7 +151,8 @@ impl Connection {
             self.check_output_limit(cx)?;
             let is_held = self.write(cx)?;
             self.check_output_limit(cx)?;
-            if is_held && self.client.output.len() > MAX_HELD_OUTPUT {
+            let is_stranger = !self.client.state.limits.authenticated;
+            if (is_held || is_stranger) && self.client.output.len() > MAX_HELD_OUTPUT {
                 return Poll::Pending;
             }
             if self.can_run() {

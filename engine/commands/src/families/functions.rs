@@ -6,9 +6,9 @@ use amber_rdb::payload::{Payload, dump_functions};
 use amber_resp::{Reply, parse_i64};
 use bstr::ByteSlice;
 
+use super::limits;
 use super::prelude::*;
 use super::scripting::{inputs, is_flush_mode, read_only_runner, runner};
-use crate::Glob;
 use crate::scripts::libraries::{self, Function};
 use crate::scripts::{Kind, Source};
 
@@ -149,7 +149,7 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     libraries::refresh(cx);
-    let pattern = Glob(pattern.as_deref().unwrap_or(b"*"));
+    let pattern = limits::glob(pattern.as_deref().unwrap_or(b"*"), &cx.shared.settings)?;
     let stored = cx.db.store().libraries().iter();
     let listed: Vec<_> =
         stored.filter(|(name, _)| pattern.matches(&name.to_ascii_lowercase())).collect();

@@ -11,6 +11,7 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod limits;
 mod lists;
 mod long_double;
 mod memory;

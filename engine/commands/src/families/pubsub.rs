@@ -1,5 +1,6 @@
 //! Publishing and subscribing: channels, patterns and shard channels.
 
+use super::limits;
 use super::prelude::*;
 use crate::Glob;
 use crate::channels::Topic::{self, Channel, Pattern, Shard};
@@ -42,6 +43,11 @@ fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     if topic == Shard && cx.origin == Origin::Transaction {
         return Err(Error::fixed("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
     }
+    if topic == Pattern {
+        for pattern in &args[1..] {
+            limits::glob(pattern, &cx.shared.settings)?;
+        }
+    }
     for name in &args[1..] {
         cx.shared.channels.subscribe(cx.session, topic, name);
         confirm(cx, topic, Some(name));
@@ -80,7 +86,7 @@ fn publish(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
 fn list(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     let pattern = match args[2..] {
         [] => Glob(b"*"),
-        [pattern] => Glob(pattern),
+        [pattern] => limits::glob(pattern, &cx.shared.settings)?,
         _ => return Err(Error::subcommand_syntax(args)),
     };
     let names = cx.shared.channels.subscribers(topic).keys();

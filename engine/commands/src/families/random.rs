@@ -2,15 +2,11 @@
 
 use std::collections::HashSet;
 
-use amber_rdb::Item;
+use amber_rdb::{Element, Item};
 use amber_resp::Reply;
 
+use super::limits::ReplyRoom;
 use super::prelude::*;
-
-/// With repeats, nothing but the client's count bounds a reply.
-const MAX_REPEATING_REPLY: usize = 512 << 20;
-const TOO_LARGE: Error =
-    Error::fixed("ERR value is out of range, the reply would exceed 512 MiB: ask for fewer");
 
 /// A collection to draw from.
 pub(super) trait Pool {
@@ -70,19 +66,29 @@ impl Sample {
         }
     }
 
-    fn write_repeating(self, reply: &mut Reply, pool: &impl Pool) -> Outcome {
-        if self.count > MAX_REPEATING_REPLY / b"$0\r\n\r\n".len() {
-            return Err(TOO_LARGE);
+    /// The least that an item takes of a reply.
+    fn item_len(self, item: Item<'_>) -> usize {
+        let bulk_len = |text: Element<'_>| b"$0\r\n\r\n".len() + text.text_len();
+        match item {
+            Item::Field(field) if self.with_values => bulk_len(field.name) + bulk_len(field.value),
+            _ => bulk_len(item.name()),
         }
-        let limit = reply.bytes().len() + MAX_REPEATING_REPLY;
+    }
+
+    fn write_repeating(self, reply: &mut Reply, room: ReplyRoom, pool: &impl Pool) -> Outcome {
+        // Such a count is refused at once, and looking at every item costs less than serving it.
+        if self.count > pool.size() {
+            let shortest = pool.items().map(|item| self.item_len(item)).min().unwrap_or(0);
+            let least = shortest.saturating_mul(self.count);
+            room.check_len(least)?;
+            room.reserve(reply, least)?;
+        }
         let listed: Vec<_> = pool.draw().map_or_else(|| pool.items().collect(), |_| Vec::new());
         self.write_header(reply, self.count);
         let draw = || pool.draw().or_else(|| fastrand::choice(&listed).copied());
         for item in std::iter::from_fn(draw).take(self.count) {
+            room.reserve(reply, self.item_len(item))?;
             self.write_item(reply, item);
-            if reply.bytes().len() > limit {
-                return Err(TOO_LARGE);
-            }
         }
         Ok(())
     }
@@ -91,13 +97,14 @@ impl Sample {
 /// The whole reply: one name without a `sample`, else an array. `pool` is `None` for a missing key.
 pub(super) fn reply(
     reply: &mut Reply,
+    room: ReplyRoom,
     pool: Option<&impl Pool>,
     sample: Option<Sample>,
 ) -> Outcome {
     match (pool.filter(|pool| pool.size() > 0), sample) {
         (pool, None) => reply.bulk_or_null(pool.and_then(one).map(|item| item.name().text())),
         (None, Some(_)) => reply.array(0),
-        (Some(pool), Some(sample)) if sample.may_repeat => sample.write_repeating(reply, pool)?,
+        (Some(pool), Some(sample)) if sample.may_repeat => sample.write_repeating(reply, room, pool)?,
         (Some(pool), Some(sample)) => {
             sample.write_header(reply, sample.count.min(pool.size()));
             distinct(pool, sample.count, |item| sample.write_item(reply, item));

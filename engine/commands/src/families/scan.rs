@@ -5,8 +5,9 @@
 
 use amber_resp::Reply;
 
+use super::limits;
 use super::prelude::*;
-use crate::Glob;
+use crate::{Glob, Settings};
 
 const DEFAULT_COUNT: usize = 10;
 
@@ -32,13 +33,13 @@ pub(super) struct ScanOptions<'a> {
 
 impl<'a> ScanOptions<'a> {
     /// `options` are the words after the cursor.
-    pub(super) fn parse(options: Args<'a>, scanned: Scanned) -> Result<Self, Error> {
+    pub(super) fn parse(options: Args<'a>, scanned: Scanned, settings: &Settings) -> Result<Self, Error> {
         let mut scan =
             Self { count: DEFAULT_COUNT, type_name: None, with_values: true, pattern: Glob(b"*") };
         let mut options = Options::new(options);
         while let Some(keyword) = options.keyword() {
             match keyword.as_bytes() {
-                b"MATCH" => scan.pattern = Glob(options.value()?),
+                b"MATCH" => scan.pattern = limits::glob(options.value()?, settings)?,
                 b"COUNT" => {
                     let count = usize::try_from(args::int(options.value()?)?).ok();
                     scan.count = count.filter(|&count| count > 0).ok_or(Error::SYNTAX)?;

@@ -1,5 +1,6 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
+use super::limits::ReplyRoom;
 use super::prelude::*;
 use crate::args::OwnedArgs;
 use crate::context::Origin;
@@ -20,7 +21,7 @@ pub(super) fn family() -> Family {
 #[derive(Default)]
 pub(crate) struct Transaction {
     pub(crate) queued: Vec<(&'static Command, OwnedArgs)>,
-    /// The length of all the queued words together.
+    /// The memory of all the queued words.
     pub(crate) bytes: usize,
     pub(crate) has_write: bool,
     pub(crate) may_grow: bool,
@@ -86,12 +87,15 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.reply.null_array();
         return Ok(());
     }
+    let room = ReplyRoom::of(cx);
     cx.reply.array(transaction.queued.len());
     let origin = std::mem::replace(&mut cx.origin, Origin::Transaction);
     for (command, args) in &transaction.queued {
         let args = args.words();
+        // Only a read can be left out without splitting the transaction.
+        let fits = if command.is(READONLY) { room.check(cx.reply) } else { Ok(()) };
         // The user's permissions may have changed since the command was queued.
-        match cx.authorize(command, &args) {
+        match fits.and_then(|()| cx.authorize(command, &args)) {
             Ok(()) => cx.call_and_reply(command, &args),
             Err(error) => cx.reply_error(&error),
         }

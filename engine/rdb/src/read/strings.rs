@@ -5,7 +5,7 @@
 
 use super::{Input, Source};
 use crate::format::prefix;
-use crate::{Element, Error, lzf};
+use crate::{Cause, Element, Error, lzf};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Span {
@@ -19,11 +19,12 @@ pub(crate) struct Strings<S> {
     /// Decompressed strings take the first `used` bytes.
     expanded: Vec<u8>,
     used: usize,
+    pub(super) max_expanded_len: usize,
 }
 
 impl<S: Source> Strings<S> {
     pub(crate) fn new(input: Input<S>) -> Self {
-        Self { input, expanded: Vec::new(), used: 0 }
+        Self { input, expanded: Vec::new(), used: 0, max_expanded_len: usize::MAX }
     }
 
     /// Ends the life of all spans.
@@ -102,8 +103,11 @@ impl<S: Source> Strings<S> {
         let offset = self.input.offset() - 1;
         let compressed = size(self.input.length()?);
         let len = size(self.input.length()?);
-        let start = self.used;
-        lzf::decompress(self.input.take(compressed)?, len, &mut self.expanded, start)
+        let (start, bytes) = (self.used, self.input.take(compressed)?);
+        if len > self.max_expanded_len && lzf::measure(bytes) == Some(len) {
+            return Err(Error::new(offset, Cause::Expands(len)));
+        }
+        lzf::decompress(bytes, len, &mut self.expanded, start)
             .map_err(|cause| Error::new(offset, cause))?;
         self.used += len;
         Ok(Span::Expanded { start, len })

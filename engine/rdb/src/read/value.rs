@@ -71,6 +71,11 @@ impl<S: Source> ValueReader<S> {
         }
     }
 
+    /// Refuses a compressed string that is longer than `max_len`, before it gets any memory.
+    pub fn limit_expansion(&mut self, max_len: usize) {
+        self.strings.max_expanded_len = max_len;
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }

@@ -1,7 +1,7 @@
 //! `DUMP` and `RESTORE`.
 
 use amber_rdb::payload::{Payload, dump_value};
-use amber_rdb::{Kind, Part, ValueReader, WriteError};
+use amber_rdb::{Cause, Kind, Part, ValueReader, WriteError};
 
 use super::Format;
 use crate::entry::Entry;
@@ -20,6 +20,8 @@ pub enum RestoreError {
     Value(#[source] Option<amber_rdb::Error>),
     #[error("the payload holds a {0}, a type that AmberKV does not have")]
     Type(Kind),
+    #[error("the payload expands to a string of {0} bytes, which exceeds proto-max-bulk-len")]
+    TooLong(usize),
 }
 
 /// A key with a value that has been read from a payload and validated.
@@ -31,13 +33,18 @@ impl Restorable {
         payload: &[u8],
         expiry: Option<Millis>,
         limits: &Limits,
+        max_string_len: usize,
     ) -> Result<Self, RestoreError> {
-        let invalid = |error| RestoreError::Value(Some(error));
+        let invalid = |error: amber_rdb::Error| match error.cause() {
+            Cause::Expands(len) => RestoreError::TooLong(*len),
+            _ => RestoreError::Value(Some(error)),
+        };
         let payload = Payload::verify(payload).map_err(RestoreError::Footer)?;
         let mut reader = payload.value().and_then(|value| value.read()).map_err(invalid)?;
         if !Object::can_hold(reader.kind()) {
             return Err(RestoreError::Type(reader.kind()));
         }
+        reader.limit_expansion(max_string_len);
         let entry = read_entry(key, &mut reader, expiry, limits).map_err(invalid)?;
         entry.map(Self).ok_or(RestoreError::Value(None))
     }

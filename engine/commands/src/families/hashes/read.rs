@@ -5,6 +5,7 @@ use amber_resp::Reply;
 use amber_store::Expiring;
 use amber_store::types::hash::{Hash, Horizon};
 
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 use crate::families::random::{self, Pool, Sample};
 use crate::families::scan::{self, ScanOptions, Scanned};
@@ -17,10 +18,11 @@ pub(super) fn answer_each(
     names: Args<'_>,
     answer: impl Fn(&mut Reply, Option<Field<'_>>),
 ) -> Outcome {
-    let horizon = cx.db.horizon();
+    let (horizon, room) = (cx.db.horizon(), ReplyRoom::of(cx));
     let hash = cx.db.read_as::<Hash>(key)?;
     let mut met_expired = false;
     for name in names {
+        room.check(cx.reply)?;
         let field = hash.and_then(|hash| hash.get(name));
         met_expired |= field.is_some_and(|field| !horizon.shows(&field));
         answer(cx.reply, field.filter(|field| horizon.shows(field)));
@@ -91,9 +93,9 @@ fn list(
 pub(super) fn hrandfield(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (key, sample) = (args[1], Sample::parse(&args[2..], Some("WITHVALUES"))?);
     cx.db.expire_parts(key);
-    let horizon = cx.db.horizon();
+    let (horizon, room) = (cx.db.horizon(), ReplyRoom::of(cx));
     let live = cx.db.read_as::<Hash>(key)?.map(|hash| LiveFields::new(hash, horizon));
-    random::reply(cx.reply, live.as_ref(), sample)
+    random::reply(cx.reply, room, live.as_ref(), sample)
 }
 
 pub(super) fn hscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -102,7 +104,7 @@ pub(super) fn hscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         scan::reply_empty(cx.reply);
         return Ok(());
     };
-    let options = ScanOptions::parse(&args[3..], Scanned::Fields)?;
+    let options = ScanOptions::parse(&args[3..], Scanned::Fields, &cx.shared.settings)?;
     let mut found = Vec::new();
     let next = hash.scan(cursor, options.count, |field| {
         if horizon.shows(&field) && options.matches(&field.name.text()) {

@@ -4,6 +4,7 @@ use amber_store::snapshot::{Restorable, dump as dump_value};
 use amber_store::{Access, Millis};
 
 use crate::families::prelude::*;
+use crate::families::strings::parts::max_len;
 
 pub(super) fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let format = cx.shared.settings.dump;
@@ -31,7 +32,7 @@ pub(super) fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         time if options.is_absolute => Some(time),
         ttl => Some(cx.db.now().saturating_add(ttl)),
     };
-    let value = Restorable::read(key, payload, expiry, &cx.db.limits())
+    let value = Restorable::read(key, payload, expiry, &cx.db.limits(), max_len(cx))
         .map_err(|error| Error::new(format!("ERR {error}")))?;
     if expiry.is_some_and(|expiry| cx.db.is_past(expiry)) {
         cx.delete_as_del(key);

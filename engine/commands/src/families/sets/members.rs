@@ -87,7 +87,7 @@ pub(super) fn sscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         scan::reply_empty(cx.reply);
         return Ok(());
     };
-    let options = ScanOptions::parse(&args[3..], Scanned::Members)?;
+    let options = ScanOptions::parse(&args[3..], Scanned::Members, &cx.shared.settings)?;
     let mut found = Vec::new();
     let next = set.scan(cursor, options.count, |member| {
         found.extend(Some(member.text()).filter(|text| options.matches(text)));

@@ -4,6 +4,7 @@ use amber_rdb::{Element, Item};
 use amber_store::types::set::Set;
 
 use super::reply_members;
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 use crate::families::random::{self, Pool, Sample};
 
@@ -23,7 +24,8 @@ impl Pool for Set {
 
 pub(super) fn srandmember(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let sample = Sample::parse(&args[2..], None)?;
-    random::reply(cx.reply, cx.db.read_as::<Set>(args[1])?, sample)
+    let room = ReplyRoom::of(cx);
+    random::reply(cx.reply, room, cx.db.read_as::<Set>(args[1])?, sample)
 }
 
 pub(super) fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

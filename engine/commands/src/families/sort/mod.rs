@@ -7,6 +7,7 @@ mod request;
 use amber_rdb::Element;
 use amber_store::types::list::{End, List};
 
+use super::limits::ReplyRoom;
 use super::prelude::*;
 use crate::table::{Begin, Find, KeyList};
 use request::Request;
@@ -39,30 +40,34 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let request = Request::parse(cx, args)?;
     let members = order::arrange(cx, args[1], &request)?;
     if let Some(destination) = request.destination {
-        store(cx, destination, &members, &request);
-        return Ok(());
+        return store(cx, destination, &members, &request);
     }
+    let room = ReplyRoom::of(cx);
     cx.reply.array(members.len() * request.columns.len());
     for member in &members {
         for column in &request.columns {
-            cx.reply.bulk_or_null(column.look_up(&mut cx.db, member));
+            room.bulk_or_null(cx.reply, column.look_up(&mut cx.db, member).as_deref())?;
         }
     }
     Ok(())
 }
 
-fn store(cx: &mut Context<'_>, key: &[u8], members: &[Vec<u8>], request: &Request<'_>) {
+fn store(cx: &mut Context<'_>, key: &[u8], members: &[Vec<u8>], request: &Request<'_>) -> Outcome {
     let (mut list, limits) = (List::default(), cx.db.limits());
+    let (room, mut stored_len) = (ReplyRoom::of(cx), 0);
     for member in members {
         for column in &request.columns {
             let value = column.look_up(&mut cx.db, member).unwrap_or_default();
+            room.check_len(stored_len)?;
+            // An empty element takes memory too.
+            stored_len += value.len() + 2;
             list.push(End::Back, Element::new(&value), &limits);
         }
     }
     cx.reply.count(list.len());
     if list.is_empty() {
         cx.delete_as_del(key);
-        return;
+        return Ok(());
     }
     // A replay would see expired fields, and might break ties between weights another way.
     if request.reads_other_keys() && cx.log.is_recording() {
@@ -72,4 +77,5 @@ fn store(cx: &mut Context<'_>, key: &[u8], members: &[Vec<u8>], request: &Reques
     }
     cx.db.insert(key, list, None);
     cx.changed(key, Class::LIST, "sortstore");
+    Ok(())
 }

@@ -4,6 +4,7 @@ use amber_rdb::Item;
 use amber_resp::{FloatText, Reply};
 use amber_store::types::sorted_set::{End, SortedSet};
 
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 use crate::families::random::{self, Pool, Sample};
 use crate::families::scan::{self, ScanOptions, Scanned};
@@ -93,7 +94,8 @@ impl Pool for SortedSet {
 
 pub(super) fn zrandmember(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let sample = Sample::parse(&args[2..], Some("WITHSCORES"))?;
-    random::reply(cx.reply, cx.db.read_as::<SortedSet>(args[1])?, sample)
+    let room = ReplyRoom::of(cx);
+    random::reply(cx.reply, room, cx.db.read_as::<SortedSet>(args[1])?, sample)
 }
 
 pub(super) fn zscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -102,7 +104,7 @@ pub(super) fn zscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         scan::reply_empty(cx.reply);
         return Ok(());
     };
-    let options = ScanOptions::parse(&args[3..], Scanned::Members)?;
+    let options = ScanOptions::parse(&args[3..], Scanned::Members, &cx.shared.settings)?;
     let mut found = Vec::new();
     let next = set.scan(cursor, options.count, |member, score| {
         found.extend(options.matches(&member.text()).then_some((member, score)));

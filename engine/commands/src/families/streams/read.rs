@@ -13,6 +13,7 @@ use super::{count_or_zero, no_key_or_group, read_stream, write_group};
 use crate::args::OwnedArgs;
 use crate::blocking::{Wait, Wants};
 use crate::context::Origin;
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 use crate::table::KeyList;
 
@@ -109,7 +110,9 @@ pub(super) fn xread(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let request = Request::parse(cx, args, false)?;
     let (place, mut served, mut resolved) = (cx.reply.defer(), 0, Vec::new());
+    let room = ReplyRoom::of(cx);
     for (key, from) in request.streams() {
+        room.check(cx.reply)?;
         let entries = read_stream(&mut cx.db, key)?.map(|stream| &stream.entries);
         let after = match from {
             b"$" => entries.map(|entries| entries.last_id).unwrap_or_default(),

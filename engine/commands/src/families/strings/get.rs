@@ -2,6 +2,7 @@
 
 use super::set_options::{Expiry, SetOptions, Syntax};
 use crate::families::keys::expiry::{expire_at, remove_expiry};
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 
 #[inline]
@@ -11,9 +12,10 @@ pub(super) fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let room = ReplyRoom::of(cx);
     cx.reply.array(args.len() - 1);
     for key in &args[1..] {
-        cx.reply.bulk_or_null(cx.db.read_string(key).unwrap_or(None));
+        room.bulk_or_null(cx.reply, cx.db.read_string(key).unwrap_or(None))?;
     }
     Ok(())
 }

@@ -33,12 +33,25 @@ pub(super) fn network() -> Vec<Directive> {
             &mut c.engine.max_bulk_len
         })
         .about("The longest argument, and the longest string that a command may make."),
+        // The lower bounds leave room for logging in, and for the `CONFIG SET` that raises them.
+        Directive::new("proto-max-args", Integer(16..=i32::MAX as i64), |c| &mut c.engine.max_words)
+            .about("The most arguments of a request, its command included."),
+        Directive::new("proto-max-inline-len", Memory(1 << 10..=16 << 20), |c| &mut c.engine.max_inline_len)
+            .about("The longest request that is typed as one line."),
+        Directive::new("unauthenticated-max-args", Integer(7..=i32::MAX as i64), |c| &mut c.engine.max_words_before_auth)
+            .about("The most arguments from a client that has yet to log in."),
+        Directive::new("unauthenticated-max-bulk-len", Memory(1 << 10..=u32::MAX as i64), |c| &mut c.engine.max_bulk_len_before_auth)
+            .about("The longest argument from such a client."),
+        Directive::new("repeating-reply-limit", Memory(1 << 20..=i64::MAX), |c| &mut c.engine.max_repeating_reply)
+            .about("The longest reply of a command that can give the same value many times."),
+        Directive::new("glob-backtrack-limit", Memory(16..=i64::MAX), |c| &mut c.engine.max_glob_backtrack)
+            .about("How many bytes of a client's pattern may follow a `*`, up to the next."),
         Directive::new("client-query-buffer-limit", Memory(1 << 20..=i64::MAX), |c| {
             &mut c.max_query_buffer
         })
         .about("A client with more input than this waiting to run is disconnected."),
         Directive::of("client-output-buffer-limit", OutputLimitsField).words(Words::Several).about(
-            "A class, then its hard limit, soft limit and seconds: see [Clients](clients.md).",
+            "A class, then its hard limit, soft limit and seconds: see [Limits](limits.md).",
         ),
         Directive::new("tracking-table-max-keys", ANY_COUNT, |c| &mut c.engine.max_tracked_keys)
             .about("How many keys are remembered for `CLIENT TRACKING`; 0 for no limit."),

@@ -1,0 +1,33 @@
+//! Drops a client that speaks HTTP.
+//!
+//! A web page can make a browser post to this port, and each line of the body would run as an
+//! inline command. `POST` or a `Host:` header always comes before the body.
+
+use amber_store::Millis;
+
+use crate::Status;
+use crate::context::Context;
+
+const WARNING_INTERVAL: Millis = 60_000;
+
+/// Whether a word that names no command is the start of an HTTP request, or of its header.
+pub(crate) fn is_http(word: &[u8]) -> bool {
+    word.eq_ignore_ascii_case(b"POST") || word.eq_ignore_ascii_case(b"Host:")
+}
+
+impl Context<'_> {
+    #[cold]
+    pub(crate) fn drop_http_client(&mut self) {
+        self.session.ending = Some(Status::Killed);
+        let (now, warned_at) = (self.shared.now(), &mut self.shared.warned_of_http_at);
+        if warned_at.is_none_or(|then| (now - then).abs() >= WARNING_INTERVAL) {
+            *warned_at = Some(now);
+            tracing::warn!(
+                "Closed the connection from {}, which sent an HTTP request. A web page may be \
+                 trying to run commands here, or a health check may have the wrong port. This is \
+                 logged once a minute at most",
+                self.session.endpoints.remote
+            );
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Bounds on what a short request can cost: the size of its reply, and the work of its pattern.
+
+use amber_resp::Reply;
+
+use super::prelude::*;
+use crate::context::Origin;
+use crate::{Glob, Settings};
+
+/// More than the header and line end of a bulk string.
+const FRAMING: usize = 32;
+
+/// What is left for a reply that can give the same value many times, and so outgrow the data.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct ReplyRoom {
+    start: usize,
+    limit: usize,
+}
+
+impl ReplyRoom {
+    #[inline]
+    pub(super) fn of(cx: &Context<'_>) -> Self {
+        // A log may have been written under a higher limit.
+        let is_replay = cx.origin == Origin::Log;
+        let limit = if is_replay { usize::MAX } else { cx.shared.settings.max_repeating_reply };
+        Self { start: cx.reply.bytes().len(), limit }
+    }
+
+    /// Refuses a result of `len` bytes.
+    #[inline]
+    pub(super) fn check_len(self, len: usize) -> Outcome {
+        const TOO_LARGE: Error = Error::fixed(
+            "ERR value is out of range, the reply would exceed repeating-reply-limit: ask for less",
+        );
+        if len > self.limit { Err(TOO_LARGE) } else { Ok(()) }
+    }
+
+    /// To be asked before each item, so that one value of any size can be read.
+    #[inline]
+    pub(super) fn check(self, reply: &Reply) -> Outcome {
+        self.check_len(reply.bytes().len() - self.start)
+    }
+
+    /// [`Self::check`], which also gets the memory for `len` more bytes.
+    #[inline]
+    pub(super) fn reserve(self, reply: &mut Reply, len: usize) -> Outcome {
+        const NO_MEMORY: Error = Error::fixed("OOM there is no memory for that reply: ask for less");
+        self.check(reply)?;
+        reply.bytes_mut().try_reserve(len.saturating_add(FRAMING)).or(Err(NO_MEMORY))
+    }
+
+    #[inline]
+    pub(super) fn bulk_or_null(self, reply: &mut Reply, value: Option<&[u8]>) -> Outcome {
+        self.reserve(reply, value.map_or(0, <[u8]>::len))?;
+        reply.bulk_or_null(value);
+        Ok(())
+    }
+}
+
+/// A client's pattern, unless matching it could take time of the square of a long name's length.
+pub(super) fn glob<'a>(pattern: &'a [u8], settings: &Settings) -> Result<Glob<'a>, Error> {
+    let (glob, limit) = (Glob(pattern), settings.max_glob_backtrack);
+    if pattern.len() > limit && glob.backtrack_len() > limit {
+        return Err(Error::new(format!(
+            "ERR the pattern has over {limit} bytes after a '*' (glob-backtrack-limit): shorten it"
+        )));
+    }
+    Ok(glob)
+}
