@@ -2,6 +2,8 @@
 
 use amberkv_tests::{Connection, Server};
 
+use crate::limits::capped;
+
 const SMALL: [&str; 2] = ["--script-memory-limit", "4mb"];
 
 #[track_caller]
@@ -27,7 +29,7 @@ fn recursion_is_bounded() {
         ("local c = cjson.new() c.decode_max_depth(1e9) c.decode(('['):rep(1e6))", "nested"),
         ("local c, t = cjson.new(), {} t[1] = t c.encode_max_depth(1e9) c.encode(t)", "nesting"),
     ];
-    assert_refused(&mut Server::start(&[]).connect(), &cases);
+    assert_refused(&mut capped(&[]).connect(), &cases);
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn memory_is_bounded() {
         (&format!("{repeated} struct.pack(('s'):rep(#t), unpack(t))"), "not enough memory"),
         (&format!("{repeated} return t"), "larger than script-memory-limit"),
     ];
-    assert_refused(&mut Server::start(&SMALL).connect(), &cases);
+    assert_refused(&mut capped(&SMALL).connect(), &cases);
 }
 
 #[test]
