@@ -1,86 +1,79 @@
-//! Locks and rate limiters, built as Redisson builds them.
+//! Runs the libraries and sessions of `docs/recipes.md`, and then tests what each recipe promises.
 
 use std::thread;
 
-use amberkv_tests::{Connection, Server};
+use amberkv_tests::{Server, wait_until};
 
-/// A re-entrant lock: a hash of its holder's count. Gives nil, or the time left to another holder.
-const LOCK: &str = "
-    if redis.call('exists', KEYS[1]) == 1 and redis.call('hexists', KEYS[1], ARGV[1]) == 0 then
-        return redis.call('pttl', KEYS[1])
-    end
-    redis.call('hincrby', KEYS[1], ARGV[1], 1)
-    redis.call('pexpire', KEYS[1], 600000)";
+const RECIPES: &str = include_str!("../../../docs/recipes.md");
 
-const UNLOCK: &str = "
-    if redis.call('hexists', KEYS[1], ARGV[1]) == 0 then return nil end
-    if redis.call('hincrby', KEYS[1], ARGV[1], -1) > 0 then return 0 end
-    redis.call('del', KEYS[1])
-    redis.call('publish', 'unlocked', KEYS[1])
-    return 1";
+fn blocks(language: &str) -> Vec<&'static str> {
+    let fence = format!("```{language}\n");
+    RECIPES.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
 
-/// Ten permits a second. Grants are packed into a sorted set, by the time that the caller gives.
-const ACQUIRE: &str = "
-    local id, now, wanted = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-    redis.call('zremrangebyscore', KEYS[1], 0, now - 1000)
-    local free = 10
-    for _, grant in ipairs(redis.call('zrange', KEYS[1], 0, -1)) do
-        local _, permits = struct.unpack('Bc0I', grant)
-        free = free - permits
-    end
-    if wanted > free then
-        return redis.call('zrange', KEYS[1], 0, 0, 'withscores')[2] + 1000 - now
-    end
-    redis.call('zadd', KEYS[1], now, struct.pack('Bc0I', #id, id, wanted))";
-
-fn run(client: &mut Connection, script: &str, arguments: &[&str]) -> String {
-    client.call_words(&[&["EVAL", script, "1", "key"], arguments].concat()).to_string()
+fn with_libraries(args: &[&str]) -> Server {
+    let server = Server::start(args);
+    for library in blocks("lua") {
+        let reply = server.connect().call_words(&["FUNCTION", "LOAD", library]);
+        assert!(reply.as_bytes().is_some(), "{reply}");
+    }
+    server
 }
 
 #[test]
-fn a_lock_is_still_held_after_a_crash() {
-    let server = Server::start(&[]);
-    assert_eq!(run(&mut server.connect(), LOCK, &["ann"]), "nil");
-    assert_eq!(run(&mut server.connect(), LOCK, &["ann"]), "nil");
+fn every_session_runs_as_printed_and_survives_a_crash() {
+    let server = with_libraries(&[]);
+    let sessions = blocks("text");
+    assert_eq!(sessions.len(), RECIPES.matches("\n## ").count());
+    sessions.iter().for_each(|session| server.connect().transcript(session));
+    server.kill().start().connect().transcript(
+        r#"FCALL lock 2 report report:grants ann 300000 => nil
+           FCALL unlock 1 report bob => 1
+           FCALL lock 2 report report:grants ann 300000 => 3
+           FCALL allow 1 calls:ann 2 600000 => nil
+           ZRANGE jobs 0 -1 => ["remind:7"]
+           FCALL_RO lookup 2 users user:2 2 => nil"#,
+    );
+}
 
-    let server = server.kill().start();
-    let (mut client, mut listener) = (server.connect(), server.connect());
-    listener.call("SUBSCRIBE unlocked");
-    assert!((1..=600_000).contains(&run(&mut client, LOCK, &["bob"]).parse().unwrap()));
-    let unlocks = ["bob", "ann", "ann"].map(|holder| run(&mut client, UNLOCK, &[holder]));
-    assert_eq!(unlocks, ["nil", "0", "1"]);
-    assert_eq!(listener.receive().to_string(), r#"["message", "unlocked", "key"]"#);
-    assert_eq!(run(&mut client, LOCK, &["bob"]), "nil");
+#[test]
+fn a_lock_a_call_and_a_taken_job_are_given_up_in_time() {
+    let server = with_libraries(&[]);
+    let mut client = server.connect();
+    // The key of the calls outlives the test, so only the function can forget the first.
+    client.transcript(
+        r#"FCALL lock 2 lock grants ann 5 => 1
+           FCALL schedule 1 jobs job 0 => 1
+           FCALL take 1 jobs 5 => "job"
+           FCALL allow 1 calls 1 600000 => 0"#,
+    );
+    for (request, want) in [
+        ("FCALL lock 2 lock grants bob 300000", "2"),
+        ("FCALL take 1 jobs 300000", r#""job""#),
+        ("FCALL allow 1 calls 1 5", "0"),
+    ] {
+        wait_until(request, || client.call(request).to_string() == want);
+    }
+    client.expect("FCALL unlock 1 lock ann", "0");
 }
 
 #[test]
 fn a_lock_admits_one_client_at_a_time() {
-    let server = Server::start(&["--io-threads", "2"]);
+    let server = with_libraries(&["--io-threads", "2"]);
     server.connect().expect("SET count 0", "OK");
     thread::scope(|scope| {
         for holder in ["a", "b", "c", "d"] {
             let mut client = server.connect();
             scope.spawn(move || {
+                let lock = format!("FCALL lock 2 lock grants {holder} 600000");
                 for _ in 0..25 {
-                    while run(&mut client, LOCK, &[holder]) != "nil" {}
+                    while client.call(&lock).as_int().is_none() {}
                     let count: u32 = client.text("GET count").parse().unwrap();
                     client.expect(&format!("SET count {}", count + 1), "OK");
-                    assert_eq!(run(&mut client, UNLOCK, &[holder]), "1");
+                    client.expect(&format!("FCALL unlock 1 lock {holder}"), "1");
                 }
             });
         }
     });
-    server.connect().expect("GET count", r#""100""#);
-}
-
-#[test]
-fn a_rate_limiter_remembers_its_grants_after_a_crash() {
-    let server = Server::start(&[]);
-    assert_eq!(run(&mut server.connect(), ACQUIRE, &["a", "1700000000000", "6"]), "nil");
-    assert_eq!(run(&mut server.connect(), ACQUIRE, &["b", "1700000000300", "4"]), "nil");
-
-    let server = server.kill().start();
-    assert_eq!(run(&mut server.connect(), ACQUIRE, &["c", "1700000000400", "1"]), "600");
-    assert_eq!(run(&mut server.connect(), ACQUIRE, &["c", "1700000001000", "6"]), "nil");
-    assert_eq!(run(&mut server.connect(), ACQUIRE, &["d", "1700000001000", "1"]), "300");
+    server.connect().expect("MGET count grants", r#"["100", "100"]"#);
 }
