@@ -9,6 +9,7 @@ mod log_format;
 mod memory;
 mod migration;
 mod rdb_tools;
+mod redis_cli;
 mod repair;
 mod report;
 mod s3;
