@@ -56,9 +56,12 @@ fn another_machine_needs_a_password_and_gets_nothing_that_is_local() {
     let Some(source) = outward_address() else {
         return eprintln!("skipped: this machine has only loopback addresses");
     };
-    let server = Server::start(&["--enable-debug-command", "local", "--enable-protected-configs", "local"]);
+    let server =
+        Server::start(&["--enable-debug-command", "local", "--enable-protected-configs", "local"]);
     let (mut local, mut refused) = (server.connect(), connect_from(source, &server));
-    assert!(refused.receive().to_string().starts_with("-DENIED AmberKV is running in protected mode"));
+    assert!(
+        refused.receive().to_string().starts_with("-DENIED AmberKV is running in protected mode")
+    );
     assert!(refused.is_closed());
 
     local.expect("CONFIG SET requirepass secret", "OK");
@@ -135,7 +138,14 @@ fn a_password_shows_nowhere() {
     for request in requests {
         shown.extend([request, "MULTI", request, "EXEC"].map(|line| client.call(line).to_string()));
     }
-    let reports = ["SLOWLOG GET -1", "ACL LOG 100", "ACL LIST", "CLIENT LIST", "INFO everything", "ECHO last"];
+    let reports = [
+        "SLOWLOG GET -1",
+        "ACL LOG 100",
+        "ACL LIST",
+        "CLIENT LIST",
+        "INFO everything",
+        "ECHO last",
+    ];
     shown.extend(reports.map(|report| client.call(report).to_string()));
     let lines = std::iter::repeat_with(|| monitor.receive().to_string());
     shown.extend(lines.take_while(|line| !line.ends_with(r#""last""#)));

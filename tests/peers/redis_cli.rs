@@ -56,7 +56,10 @@ fn the_biggest_and_hottest_keys_are_found() {
         let report = |mode| printed(cli(peer, &server).arg(mode)).replace('\'', "");
         for (mode, want) in cases {
             let report = report(mode);
-            assert!(report.contains("Sampled 7 keys") && report.contains(want), "{peer:?}: {report}");
+            assert!(
+                report.contains("Sampled 7 keys") && report.contains(want),
+                "{peer:?}: {report}"
+            );
         }
         let report = report("--hotkeys");
         let hottest = report.lines().find(|line| line.starts_with("hot key found"));

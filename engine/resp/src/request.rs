@@ -177,9 +177,13 @@ impl Rules<'_> {
     fn check_count(self, count: i64) -> Result<usize, ProtocolError> {
         let count = count.max(0) as usize;
         match self {
-            Self::Log if !(1..=Limits::DEFAULT.max_words).contains(&count) => Err(ProtocolError::BadCount),
+            Self::Log if !(1..=Limits::DEFAULT.max_words).contains(&count) => {
+                Err(ProtocolError::BadCount)
+            }
             Self::Client(limits) if count > limits.max_words => Err(ProtocolError::BadCount),
-            Self::Client(limits) if !limits.authenticated && count > limits.max_words_before_auth => {
+            Self::Client(limits)
+                if !limits.authenticated && count > limits.max_words_before_auth =>
+            {
                 Err(ProtocolError::CountBeforeAuth)
             }
             _ => Ok(count),
@@ -191,7 +195,9 @@ impl Rules<'_> {
         let length = usize::try_from(length).map_err(|_| ProtocolError::BadLength)?;
         match self {
             Self::Client(limits) if length > limits.max_bulk_len => Err(ProtocolError::BadLength),
-            Self::Client(limits) if !limits.authenticated && length > limits.max_bulk_len_before_auth => {
+            Self::Client(limits)
+                if !limits.authenticated && length > limits.max_bulk_len_before_auth =>
+            {
                 Err(ProtocolError::LengthBeforeAuth)
             }
             _ => Ok(length),
@@ -275,7 +281,8 @@ fn read_any_length(
 }
 
 fn parse_inline(input: &[u8], limits: Limits) -> Result<Parsed, ProtocolError> {
-    let max_len = limits.max_inline_len.min(if limits.authenticated { usize::MAX } else { MAX_LINE });
+    let max_len =
+        limits.max_inline_len.min(if limits.authenticated { usize::MAX } else { MAX_LINE });
     match memchr::memchr(b'\n', &input[..input.len().min(max_len + 1)]) {
         Some(end) => {
             let words = split_words(&input[..end]).map_err(|_| ProtocolError::UnbalancedQuotes)?;

@@ -44,7 +44,10 @@ fn a_request_is_bounded_by_default_and_as_configured() {
     assert_refused(&server, &by_default);
 
     let mut admin = server.connect();
-    admin.expect("CONFIG SET proto-max-bulk-len 1mb proto-max-args 16 proto-max-inline-len 1kb", "OK");
+    admin.expect(
+        "CONFIG SET proto-max-bulk-len 1mb proto-max-args 16 proto-max-inline-len 1kb",
+        "OK",
+    );
     let configured = [
         ("*1\r\n$1048577\r\n", "invalid bulk length"),
         ("*17\r\n", "invalid multibulk length"),
@@ -127,7 +130,9 @@ fn a_subscriber_that_does_not_read_is_closed_by_default() {
     let (mut publisher, mut subscriber) = (server.connect(), server.connect());
     subscriber.call("SUBSCRIBE news");
     let text = "x".repeat(1 << 20);
-    assert!((0..100).any(|_| publisher.call_words(&["PUBLISH", "news", &text]).as_int() == Some(0)));
+    assert!(
+        (0..100).any(|_| publisher.call_words(&["PUBLISH", "news", &text]).as_int() == Some(0))
+    );
     assert_eq!(publisher.info("client_output_buffer_limit_disconnections"), "1");
 }
 
@@ -171,7 +176,9 @@ fn clients_cannot_take_the_files_that_the_log_needs() {
     let mut last = crowd.pop().unwrap();
     assert_eq!(last.receive().to_string(), "-ERR max number of clients reached");
 
-    for (command, status) in [("BGREWRITEAOF", "aof_last_bgrewrite_status"), ("BGSAVE", "rdb_last_bgsave_status")] {
+    for (command, status) in
+        [("BGREWRITEAOF", "aof_last_bgrewrite_status"), ("BGSAVE", "rdb_last_bgsave_status")]
+    {
         admin.int("INCR n");
         admin.expect(command, "Background…");
         wait_for_snapshots(&mut admin);

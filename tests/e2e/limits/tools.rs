@@ -24,7 +24,12 @@ fn assert_ends(content: &[u8], cases: &[(&str, i32, &str)]) {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("ulimit -d 32768 && {line} 2>&1")]);
         let outcome = run(shell.env("PATH", &path).current_dir(&folder));
-        assert!(outcome.code == *code && outcome.text().contains(want), "{line}: {}: {:.500}", outcome.code, outcome.text());
+        assert!(
+            outcome.code == *code && outcome.text().contains(want),
+            "{line}: {}: {:.500}",
+            outcome.code,
+            outcome.text()
+        );
         assert!(!folder.path().join("out").exists(), "{line}");
     }
 }
@@ -74,7 +79,9 @@ fn a_log_that_expands_without_end_is_refused() {
 fn a_filter_of_many_stars_is_answered() {
     let name = [b"\x53\x88".as_slice(), &[b'a'; 5000]].concat();
     let dump = [b"REDIS0011\0".as_slice(), &name, b"\x01v", END].concat();
-    let count = |filter: &str| format!("rdb-tools export in {filter} > lines && echo found $(wc -l < lines)");
+    let count = |filter: &str| {
+        format!("rdb-tools export in {filter} > lines && echo found $(wc -l < lines)")
+    };
     let stars = "a*".repeat(500);
     let cases = [
         (&*count(&format!("--match '{stars}b'")), 0, "found 0"),

@@ -52,7 +52,8 @@ pub(crate) fn before_secrets<'a>(args: Args<'a>, max_len: usize) -> Vec<&'a [u8]
 }
 
 fn precedes_secret(word: &[u8]) -> bool {
-    matches!(Keyword::new(word).as_bytes(), b"AUTH" | b"AUTH2" | b"SETUSER") || is_secret_directive(word)
+    matches!(Keyword::new(word).as_bytes(), b"AUTH" | b"AUTH2" | b"SETUSER")
+        || is_secret_directive(word)
 }
 
 /// Redis's and Valkey's, whether or not they are known here: a refused `CONFIG SET` is logged too.

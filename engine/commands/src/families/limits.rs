@@ -43,7 +43,8 @@ impl ReplyRoom {
     /// [`Self::check`], which also gets the memory for `len` more bytes.
     #[inline]
     pub(super) fn reserve(self, reply: &mut Reply, len: usize) -> Outcome {
-        const NO_MEMORY: Error = Error::fixed("OOM there is no memory for that reply: ask for less");
+        const NO_MEMORY: Error =
+            Error::fixed("OOM there is no memory for that reply: ask for less");
         self.check(reply)?;
         reply.bytes_mut().try_reserve(len.saturating_add(FRAMING)).or(Err(NO_MEMORY))
     }

@@ -104,7 +104,9 @@ pub(super) fn reply(
     match (pool.filter(|pool| pool.size() > 0), sample) {
         (pool, None) => reply.bulk_or_null(pool.and_then(one).map(|item| item.name().text())),
         (None, Some(_)) => reply.array(0),
-        (Some(pool), Some(sample)) if sample.may_repeat => sample.write_repeating(reply, room, pool)?,
+        (Some(pool), Some(sample)) if sample.may_repeat => {
+            sample.write_repeating(reply, room, pool)?
+        }
         (Some(pool), Some(sample)) => {
             sample.write_header(reply, sample.count.min(pool.size()));
             distinct(pool, sample.count, |item| sample.write_item(reply, item));

@@ -33,7 +33,11 @@ pub(super) struct ScanOptions<'a> {
 
 impl<'a> ScanOptions<'a> {
     /// `options` are the words after the cursor.
-    pub(super) fn parse(options: Args<'a>, scanned: Scanned, settings: &Settings) -> Result<Self, Error> {
+    pub(super) fn parse(
+        options: Args<'a>,
+        scanned: Scanned,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
         let mut scan =
             Self { count: DEFAULT_COUNT, type_name: None, with_values: true, pattern: Glob(b"*") };
         let mut options = Options::new(options);

@@ -105,7 +105,8 @@ pub(crate) fn unknown(args: Args<'_>, renames: &Renames) -> Error {
     let shown = before_secrets(args, 128);
     let name = cut(shown[0], 128);
     if renames.top_level(args[0]).is_some() {
-        let (subcommand, name) = (cut(before_secrets(&args[1..], 128)[0], 128), name.to_uppercase());
+        let (subcommand, name) =
+            (cut(before_secrets(&args[1..], 128)[0], 128), name.to_uppercase());
         return Error::new(format!("ERR unknown subcommand '{subcommand}'. Try {name} HELP."));
     }
     let mut quoted = String::new();
