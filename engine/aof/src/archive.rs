@@ -103,6 +103,11 @@ pub fn predecessor(disk: &dyn Disk, generation: &Source) -> Result<Option<Predec
     Ok(opening(disk, generation, <[Entry]>::first)?.and_then(|(first, _)| first.predecessor))
 }
 
+/// When the generation's first segment was opened, if that can be read. Redis does not record it.
+pub fn began_ms(disk: &dyn Disk, generation: &Source) -> Option<u64> {
+    opening(disk, generation, <[Entry]>::first).ok()?.map(|(first, _)| first.time_ms)
+}
+
 /// The opening frame of a segment, and the segment's size.
 fn opening(
     disk: &dyn Disk,

@@ -77,6 +77,10 @@ impl Job {
         Self(Work::Sync(file))
     }
 
+    pub fn is_sync(&self) -> bool {
+        matches!(self.0, Work::Sync(_))
+    }
+
     pub fn run(self) -> Done {
         Done(match self.0 {
             Work::Write(write) => Outcome::Written(write.run()),

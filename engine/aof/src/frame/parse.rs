@@ -37,6 +37,7 @@ pub(crate) struct Seal {
 pub(crate) struct Opening {
     pub(crate) id: SegmentId,
     pub(crate) predecessor: Option<Predecessor>,
+    pub(crate) time_ms: u64,
 }
 
 impl<'a> Line<'a> {
@@ -129,7 +130,7 @@ impl Opening {
         let predecessor = line.field(PREVIOUS_LEN_FIELD).and_then(hex::parse).map(|len| {
             Predecessor { id: line.field(PREVIOUS_ID_FIELD).and_then(SegmentId::parse), len }
         });
-        Some(Self { id, predecessor })
+        Some(Self { id, predecessor, time_ms: line.time_ms })
     }
 
     /// The version of an opening line that a later release wrote.

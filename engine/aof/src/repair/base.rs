@@ -152,7 +152,7 @@ impl Job<'_> {
 
     /// The base was cut at the end of the generation whose last segment the first one continues.
     fn replay_archive(&mut self) -> Result<bool, RepairError> {
-        let Some(Opening { id, predecessor: Some(stated) }) = self.first_opening()? else {
+        let Some(Opening { id, predecessor: Some(stated), .. }) = self.first_opening()? else {
             return Ok(false);
         };
         let generations = archive::list(self.disk, folder_of(self.listing.source.path()))?;

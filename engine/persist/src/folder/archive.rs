@@ -25,6 +25,8 @@ pub struct Archived {
     pub max_size: u64,
     /// When the oldest generation was archived, in Unix milliseconds.
     pub oldest_ms: Option<u64>,
+    /// When the oldest generation of ours began, which may be the live one.
+    pub reach_ms: Option<u64>,
 }
 
 /// What decides which generations go.
@@ -118,6 +120,7 @@ impl Archive {
             size,
             max_size: max_size.unwrap_or(0),
             oldest_ms: Some(oldest.name.archived_ms),
+            reach_ms: kept.iter().find_map(|kept| archive::began_ms(disk, &kept.source)),
         }))
     }
 

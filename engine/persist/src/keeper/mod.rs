@@ -7,6 +7,7 @@ mod snapshot;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use amber_disk::{DiskError, FolderLock};
 
@@ -49,6 +50,9 @@ pub struct Status {
     pub log_size: u64,
     pub base_size: u64,
     pub queued_bytes: usize,
+    /// Effects that are written and not yet synced, and the [`Now::uptime`] of the oldest.
+    pub unsynced_bytes: u64,
+    pub unsynced_since: Option<Duration>,
     pub syncing: bool,
     /// Commits whose replies waited for a slow sync under `everysec`.
     pub delays: u64,
@@ -195,6 +199,8 @@ impl Keeper {
             log_size: self.log.size(),
             base_size: self.base_size,
             queued_bytes: self.log.queued_bytes(),
+            unsynced_bytes: self.log.unsynced_bytes(),
+            unsynced_since: self.log.unsynced_since(),
             syncing: self.log.is_syncing(),
             delays: self.log.delays,
             saved_changes: self.saved_changes,

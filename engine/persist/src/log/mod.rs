@@ -163,6 +163,14 @@ impl Log {
         self.syncing.is_some()
     }
 
+    pub(crate) fn unsynced_since(&self) -> Option<Duration> {
+        self.syncing.as_ref().and_then(|sync| sync.oldest_write).or(self.dirty_since)
+    }
+
+    pub(crate) fn unsynced_bytes(&self) -> u64 {
+        self.unsynced_since().map_or(0, |_| self.written - self.synced)
+    }
+
     pub(crate) fn is_stuck(&self) -> bool {
         self.trouble.as_ref().is_some_and(|trouble| trouble.stuck)
     }
@@ -283,8 +291,7 @@ impl Log {
     }
 
     pub(crate) fn release(&mut self, policy: SyncPolicy, now: Now) {
-        let oldest_write =
-            self.syncing.as_ref().and_then(|sync| sync.oldest_write).or(self.dirty_since);
+        let oldest_write = self.unsynced_since();
         let waits_for_sync = match policy {
             SyncPolicy::Always => true,
             SyncPolicy::EverySecond => oldest_write.is_some_and(|at| now.since(at) > HOLD_AFTER),

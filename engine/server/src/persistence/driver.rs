@@ -11,6 +11,7 @@ use amber_persist::{Dataset, Job, Keeper, Kind, Mode, Now, Order};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use super::sync_times::SyncTimes;
 use crate::gate::Gate;
 use crate::server::unix_millis;
 
@@ -52,6 +53,7 @@ pub(super) struct Desk {
     /// What copy-on-write cost the last child of each kind, in bytes.
     pub(super) copied_by_save: u64,
     pub(super) copied_by_rewrite: u64,
+    pub(super) sync_times: SyncTimes,
     pub(super) is_doing_chore: bool,
     /// What a `WAITAOF` last saw, if it may be waiting for a change.
     watched: Option<Synced>,
@@ -73,6 +75,7 @@ impl Driver {
             children: 0,
             copied_by_save: 0,
             copied_by_rewrite: 0,
+            sync_times: SyncTimes::default(),
             is_doing_chore: false,
             watched: None,
             is_stuck: false,
@@ -206,10 +209,14 @@ impl Driver {
 
     /// Runs a job of the log with the lock let go, and returns when it ended.
     fn run(&self, desk: &mut MutexGuard<'_, Desk>, job: Job, began: Now) -> Now {
+        let is_sync = job.is_sync();
         let (done, ended) = MutexGuard::unlocked(desk, || (job.run(), now()));
         desk.keeper.finish(done, ended).unwrap_or_else(|error| exit_unsynced(&error));
-        let was_quick = ended.uptime - began.uptime <= QUICK_JOB;
-        desk.quick_jobs = if was_quick { desk.quick_jobs.saturating_add(1) } else { 0 };
+        let took = ended.uptime - began.uptime;
+        if is_sync {
+            desk.sync_times.note(took);
+        }
+        desk.quick_jobs = if took <= QUICK_JOB { desk.quick_jobs.saturating_add(1) } else { 0 };
         let released = desk.keeper.progress().released;
         if released > self.gate.secured() {
             // The thread that this wakes will want the lock.

@@ -6,6 +6,7 @@ use amber_commands::{Core, Info};
 use amber_persist::{Attempts, Keeper, Kind, Mode};
 
 use super::driver::now;
+use super::sync_times::SyncTimes;
 use super::{LoadProgress, Persistence};
 
 #[derive(Default)]
@@ -33,7 +34,10 @@ impl Persistence {
     pub(crate) fn reset_stats(&mut self) {
         if let Some(open) = &mut self.open {
             open.forks = Forks::default();
-            open.driver.change(|desk| desk.keeper.reset_counts());
+            open.driver.change(|desk| {
+                desk.keeper.reset_counts();
+                desk.sync_times = SyncTimes::default();
+            });
         }
     }
 
@@ -50,6 +54,7 @@ impl Persistence {
                     info.field("rdb_last_load_keys_loaded", open.last_load.loaded);
                     log(&desk.keeper, info);
                     info.field("aof_last_cow_size", desk.copied_by_rewrite);
+                    info.field("aof_fsync_usec", &desk.sync_times);
                 });
             }
             ("stats", Some(open)) => {
@@ -120,6 +125,12 @@ fn log(keeper: &Keeper, info: &mut Info) {
         info.field("aof_buffer_length", status.queued_bytes);
         info.field("aof_pending_bio_fsync", u8::from(status.syncing));
         info.field("aof_delayed_fsync", status.delays);
+        let age = status.unsynced_since.map(|since| now().uptime - since).unwrap_or_default();
+        info.field("aof_unsynced_bytes", status.unsynced_bytes);
+        info.field("aof_unsynced_age_ms", age.as_millis());
+        if let Some(reach_ms) = status.archived.reach_ms {
+            info.field("aof_history_reach_time_ms", reach_ms);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod reload;
 mod shutdown;
 mod snapshots;
 mod start;
+mod sync_times;
 
 use std::sync::Arc;
 use std::time::Duration;

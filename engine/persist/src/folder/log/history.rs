@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use amber_aof::{Entry, FileNames, Manifest, SegmentId};
+use amber_aof::{Entry, FileNames, Manifest, SegmentId, Source, archive};
 use amber_disk::Result;
 
 use super::LogFolder;
@@ -73,7 +73,9 @@ impl LogFolder {
     pub(crate) fn trim_archive(&self, trim: Trim) -> Result<Archived> {
         let listed = self.read_manifest(&self.manifest_path())?.unwrap_or_default();
         let being_filled = first_segment(&listed).filter(|_| !listed.history.is_empty());
-        self.archive().trim(trim, being_filled)
+        let archived = self.archive().trim(trim, being_filled)?;
+        let of_live = || archive::began_ms(&*self.disk, &Source::Manifest(self.manifest_path()));
+        Ok(Archived { reach_ms: archived.reach_ms.or_else(of_live), ..archived })
     }
 }
 
