@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
-use amber_cli::{Answer, Failure};
-use clap::{Parser, Subcommand};
+use amber_cli::{Answer, Failure, WRITE_MANUALS};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: amber_cli::ExitWhenExhausted = amber_cli::ExitWhenExhausted;
@@ -67,8 +67,11 @@ subcommands! {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, path, options, json } =
-        amber_cli::parse_arguments(std::env::args_os());
+    let words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == WRITE_MANUALS) {
+        return amber_cli::write_manuals(Arguments::command(), &words[2..]);
+    }
+    let Arguments { command, path, options, json } = amber_cli::parse_arguments(words);
     amber_cli::run("aof-tools", || match (command, path) {
         (None, Some(path)) => aof_tools::summary::run(&path, &options, json),
         (Some(command), None) if options == Default::default() => command.run(json),

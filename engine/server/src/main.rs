@@ -11,6 +11,7 @@ mod listen;
 mod loan;
 mod logging;
 mod memory;
+mod metrics;
 mod output_guard;
 mod persistence;
 mod replace;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
         Some("-v" | "--version") => {
             println!("AmberKV {VERSION}, compatible with Redis {}", amber_commands::REDIS_VERSION);
         }
+        Some(amber_cli::WRITE_MANUALS) => return config::write_manuals(USAGE, &args[1..]),
         _ => {
             let only_checks = args.extract_if(.., |arg| *arg == "--check-config").count() > 0;
             return match Config::from_args(args) {

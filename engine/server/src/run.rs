@@ -66,6 +66,7 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     tokio::spawn(shut_down_on(server, signal(SignalKind::terminate())?, |c| c.on_terminate));
     tokio::spawn(shut_down_on(server, signal(SignalKind::interrupt())?, |c| c.on_interrupt));
     listen::start(server, &config)?;
+    crate::metrics::start(server, &config)?;
     service::note_listening(&config);
 
     persistence::start(server).await?;

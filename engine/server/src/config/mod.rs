@@ -5,6 +5,7 @@ mod draft;
 mod include;
 mod lines;
 mod load;
+mod manuals;
 mod output_limits;
 mod reference;
 mod rewrite;
@@ -25,6 +26,7 @@ use tracing::level_filters::LevelFilter;
 
 use directive::Change;
 pub(crate) use load::read_file;
+pub(crate) use manuals::write_manuals;
 pub(crate) use reference::summary;
 pub(crate) use signals::OnSignal;
 pub(crate) use syntax::BindAddress;
@@ -57,6 +59,7 @@ pub(crate) struct Config {
     pub(crate) daemonize: bool,
     pub(crate) pid_file: Option<PathBuf>,
     pub(crate) supervisor: Supervisor,
+    pub(crate) metrics_port: u16,
     pub(crate) databases: usize,
     pub(crate) disable_huge_pages: bool,
     pub(crate) min_replicas: usize,
@@ -109,6 +112,7 @@ impl Default for Config {
             daemonize: false,
             pid_file: None,
             supervisor: Supervisor::Auto,
+            metrics_port: 0,
             databases: 16,
             disable_huge_pages: false,
             min_replicas: 0,

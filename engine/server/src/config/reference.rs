@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::directive::Directive;
 use super::{Config, table};
 
-fn default_of(directive: &Directive) -> String {
+pub(super) fn default_of(directive: &Directive) -> String {
     match directive.field.get(&mut Config::default()).to_str_lossy().as_ref() {
         "" => "\"\"".into(),
         value => value.into(),

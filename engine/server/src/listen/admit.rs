@@ -6,13 +6,14 @@ use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use amber_commands::Endpoints;
+use amber_commands::{Endpoints, Engine};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::tcp;
+use crate::config::Config;
 use crate::connection::{self, Stream};
 use crate::server::{Server, State};
 use crate::system;
@@ -80,9 +81,14 @@ async fn admit(server: &'static Server, mut stream: Stream, endpoints: Endpoints
 }
 
 fn refusal(State { engine, host }: &mut State, client: &Endpoints) -> Option<&'static str> {
-    if host.config.protected_mode && !client.is_local && !engine.needs_password() {
+    if !client.is_local && is_protected(engine, &host.config) {
         return Some(PROTECTED_MODE);
     }
     let is_full = engine.client_count() >= host.config.max_clients;
     (is_full || system::is_reserved(client.fd)).then_some(TOO_MANY_CLIENTS)
+}
+
+/// Whether only the server's own machine may connect.
+pub(crate) fn is_protected(engine: &Engine, config: &Config) -> bool {
+    config.protected_mode && !engine.needs_password()
 }

@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::config::Config;
 use crate::server::Server;
+pub(crate) use admit::is_protected;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ListenError {

@@ -1,10 +1,12 @@
 //! `INFO`. Each section has the host's fields, and then the engine's.
 
-use crate::Info;
+use amber_resp::Reply;
+
 use crate::channels::Topic;
 use crate::client::Session;
+use crate::context::Origin;
 use crate::families::prelude::*;
-use crate::table;
+use crate::{Engine, Host, Info, table};
 
 struct Section {
     title: &'static str,
@@ -33,18 +35,40 @@ pub(super) fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         |name: &str| args[1..].iter().any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
     let wants_all = asks_for("all") || asks_for("everything");
     let wants_default = args.len() == 1 || asks_for("default");
-    let mut texts = Vec::new();
-    for Section { title, is_default, describe } in SECTIONS {
-        if wants_all || (wants_default && is_default) || asks_for(title) {
-            let mut info = Info(format!("# {title}\r\n"));
-            let (host, core) = cx.host();
-            host.info(core, &title.to_lowercase(), &mut info);
-            describe(cx, &mut info);
-            texts.push(info.0);
-        }
-    }
-    cx.reply.verbatim(*b"txt", texts.join("\r\n"));
+    let text = text_of(cx, |section| {
+        wants_all || (wants_default && section.is_default) || asks_for(section.title)
+    });
+    cx.reply.verbatim(*b"txt", text);
     Ok(())
+}
+
+impl Engine {
+    /// The text of `INFO everything`. It needs no client, and counts as no command.
+    pub fn info(&mut self, host: &mut dyn Host) -> String {
+        let mut cx = Context {
+            db: self.store.db(0, host.now_micros() / 1000),
+            reply: &mut Reply::default(),
+            log: &mut self.log,
+            session: &mut Session::default(),
+            shared: &mut self.shared,
+            host,
+            origin: Origin::Client,
+            command: &table::all()[0],
+        };
+        text_of(&mut cx, |_| true)
+    }
+}
+
+fn text_of(cx: &mut Context<'_>, is_wanted: impl Fn(&Section) -> bool) -> String {
+    let mut texts = Vec::new();
+    for Section { title, describe, .. } in SECTIONS.into_iter().filter(is_wanted) {
+        let mut info = Info(format!("# {title}\r\n"));
+        let (host, core) = cx.host();
+        host.info(core, &title.to_lowercase(), &mut info);
+        describe(cx, &mut info);
+        texts.push(info.0);
+    }
+    texts.join("\r\n")
 }
 
 fn clients(cx: &mut Context<'_>, info: &mut Info) {

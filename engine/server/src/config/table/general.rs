@@ -39,6 +39,9 @@ pub(super) fn general() -> Vec<Directive> {
         Directive::new("supervised", SUPERVISORS, |c| &mut c.supervisor)
             .at_start()
             .about("With `auto` or `systemd`, systemd is told once the data is loaded."),
+        Directive::new("metrics-port", PORT, |c| &mut c.metrics_port).at_start().about(
+            "The HTTP port of `/metrics` and `/health`, on the `bind` addresses; 0 for none.",
+        ),
         Directive::new("notify-keyspace-events", Parsed, |c| &mut c.engine.notifications)
             .about("Which changes are published, in Redis's letters, such as `KEA`."),
     ]
