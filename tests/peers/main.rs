@@ -10,6 +10,7 @@ mod memory;
 mod migration;
 mod rdb_tools;
 mod redis_cli;
+mod readme;
 mod repair;
 mod report;
 mod s3;
