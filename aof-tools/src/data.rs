@@ -58,7 +58,7 @@ pub struct Data {
 
 impl Data {
     pub fn new(databases: Databases) -> Self {
-        let engine = Engine::for_replay(databases.count(), Settings::default());
+        let engine = Engine::new(databases.count(), Settings::default());
         Self { engine, now: Time::now() }
     }
 

@@ -4,18 +4,6 @@ use std::fs;
 
 use amberkv_tests::{Launch, Peer, Value, wait_for_snapshots};
 
-/// Replication's, which are not in the table yet.
-const PENDING: &str = "masterauth masteruser primaryauth primaryuser replica-read-only \
-    slave-read-only replica-serve-stale-data slave-serve-stale-data replica-priority \
-    slave-priority replica-announced replica-announce-ip slave-announce-ip replica-announce-port \
-    slave-announce-port repl-timeout repl-ping-replica-period repl-ping-slave-period \
-    repl-diskless-sync repl-diskless-sync-delay min-replicas-max-lag min-slaves-max-lag \
-    tls-replication shutdown-timeout";
-
-fn is_built(line: &str) -> bool {
-    !PENDING.split(' ').any(|name| line.split(' ').next() == Some(name))
-}
-
 #[test]
 fn every_directive_of_every_server_is_accepted_with_its_default() {
     for peer in Peer::ALL {
@@ -23,7 +11,7 @@ fn every_directive_of_every_server_is_accepted_with_its_default() {
         let Value::Array(words) = server.connect().call("CONFIG GET *") else { panic!("no array") };
         let text = |word: &Value| word.as_bytes().unwrap().escape_ascii().to_string();
         let line = |pair: &[Value]| format!("{} \"{}\"\n", text(&pair[0]), text(&pair[1]));
-        let file: String = words.chunks(2).map(line).filter(|line| is_built(line)).collect();
+        let file: String = words.chunks(2).map(line).collect();
         Launch::new().config(file).start().connect().expect("PING", "PONG");
     }
 }
@@ -35,8 +23,7 @@ fn a_stock_file_starts_the_server_and_still_starts_redis_after_a_rewrite() {
             fs::read_to_string(peer.program("redis-server").with_file_name("../etc/redis.conf"))
                 .unwrap();
         let lines = stock.split_inclusive('\n');
-        let file: String =
-            lines.filter(|line| is_built(line) && !line.starts_with("dir ")).collect();
+        let file: String = lines.filter(|line| !line.starts_with("dir ")).collect();
         let server = Launch::new().config(file).args(&["--pidfile", ""]).start();
         server.connect().transcript(
             r#"

@@ -110,6 +110,11 @@ impl Peer {
     }
 }
 
+/// A Python that has redis-py.
+pub fn python_with_redis() -> PathBuf {
+    install("redis-py", "redis-py", "python")
+}
+
 /// The path of `program` in a package of conda-forge's, which is cached in `folder` on first use.
 pub(crate) fn install(folder: &str, package: &str, program: &str) -> PathBuf {
     let home_cache = || env::home_dir().expect("a home folder").join(".cache");

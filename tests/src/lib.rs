@@ -11,6 +11,8 @@ mod load;
 mod log_folder;
 mod log_store;
 pub mod log_tools;
+mod relay;
+pub mod replication;
 mod restarts;
 pub mod s3;
 mod server;
@@ -19,7 +21,7 @@ pub mod snapshot_store;
 use std::time::{Duration, Instant};
 
 pub use amber_resp::client::Value;
-pub use binaries::{Outcome, Peer, binary, run, tool};
+pub use binaries::{Outcome, Peer, binary, python_with_redis, run, tool};
 pub use certificates::Certificates;
 pub use connection::Connection;
 pub use contents::{assert_same_contents, contents, exact_contents};
@@ -27,6 +29,7 @@ pub use folder::{files, last_segment, wait_for_snapshots};
 pub use load::Load;
 pub use log_folder::LogFolder;
 pub use log_store::LogStore;
+pub use relay::Relay;
 pub use restarts::assert_survives;
 pub use server::{Launch, Refusal, Server, free_port};
 

@@ -20,6 +20,7 @@ pub struct Launch {
     peer: Option<Peer>,
     config: Option<PathBuf>,
     args: Vec<String>,
+    port: Option<u16>,
     wrapper: &'static [&'static str],
 }
 
@@ -39,6 +40,7 @@ impl Default for Launch {
             peer: None,
             config: None,
             args: Vec::new(),
+            port: None,
             wrapper: &[],
         }
     }
@@ -67,6 +69,11 @@ impl Launch {
     /// The same folder, with the server started by a command that `exec`s it.
     pub fn under(&self, wrapper: &'static [&'static str]) -> Self {
         Self { wrapper, ..self.clone() }
+    }
+
+    /// The same folder, for a server that comes back where others expect it.
+    pub fn on_port(&self, port: u16) -> Self {
+        Self { port: Some(port), ..self.clone() }
     }
 
     /// The same folder, with a config file of this content.
@@ -98,14 +105,14 @@ impl Launch {
             });
             match (status, server.output()) {
                 (None, _) => return Ok(server),
-                (Some(_), output) if output.contains("Address already in use") => {}
+                (Some(_), output) if self.port.is_none() && output.contains("already in use") => {}
                 (Some(status), output) => return Err(Refusal { status, output }),
             }
         }
     }
 
     fn spawn(&self) -> Server {
-        let port = free_port();
+        let port = self.port.unwrap_or_else(free_port);
         let log = self.scratch.path().join(format!("{port}.log"));
         let output = File::create(&log).expect("a log file");
         let program =

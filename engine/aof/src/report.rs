@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use amber_resp::Position;
+
 use crate::{BaseLabel, Manifest, Predecessor, RdbInfo, SegmentId, Verdict};
 
 #[derive(Clone, Debug)]
@@ -27,6 +29,12 @@ impl Report {
     /// The next frame's time must not be less than this.
     pub fn newest_time_ms(&self) -> Option<u64> {
         self.files.iter().filter_map(|file| file.newest_time_ms).max()
+    }
+
+    /// Where the data stands in a stream of replication. Any command that does not say makes it
+    /// unknown.
+    pub fn position(&self) -> Option<Position> {
+        self.files.iter().rfind(|file| file.commands > 0 || file.position.is_some())?.position
     }
 
     /// Whether the last thing in the log was written by Redis or Valkey.
@@ -67,6 +75,7 @@ pub struct FileReport {
     /// Unix milliseconds, from the RDB data, frames and `#TS:` lines.
     pub oldest_time_ms: Option<u64>,
     pub newest_time_ms: Option<u64>,
+    pub(crate) position: Option<Position>,
 }
 
 impl FileReport {
@@ -85,6 +94,7 @@ impl FileReport {
             unframed_commands: 0,
             oldest_time_ms: None,
             newest_time_ms: None,
+            position: None,
         }
     }
 

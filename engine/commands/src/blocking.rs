@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 
 use amber_store::{Kind, Millis};
 
-use crate::ClientId;
 use crate::args::OwnedArgs;
+use crate::engine::Shared;
 use crate::key_map::KeyMap;
+use crate::{ClientId, Error, Status, table};
 
 pub(crate) struct Blocked {
     pub(crate) command: OwnedArgs,
@@ -18,7 +19,7 @@ pub(crate) struct Blocked {
 pub(crate) enum Wait {
     /// For a change to one of these keys of the client's database.
     Keys(OwnedArgs, Wants),
-    /// For the log to be synced further.
+    /// For the log, or the replicas, to come further.
     Log,
     /// For the end of a pause. The command has not run yet.
     Pause,
@@ -43,6 +44,8 @@ pub(crate) struct Waiters {
     queues: KeyMap<Queue>,
     ready: VecDeque<(usize, Box<[u8]>)>,
     pub(crate) for_log: BTreeSet<ClientId>,
+    /// Those should be run again, as soon as the running request ends.
+    pub(crate) has_log_news: bool,
     /// In order of arrival.
     pub(crate) paused: Vec<ClientId>,
     /// Those whose time is up as soon as the running request ends.
@@ -127,5 +130,36 @@ impl Waiters {
         let wants_any =
             |queue: &&Queue| queue.waiters.iter().any(|waiter| waiter.1 == Wants::AnyChange);
         (self.queues.values().count(), self.queues.values().filter(wants_any).count())
+    }
+}
+
+impl Shared {
+    /// Ends a client's wait with an error.
+    pub(crate) fn fail_wait(&mut self, id: ClientId, error: &Error) {
+        let Some(client) = self.clients.get_mut(id) else { return };
+        let Some(blocked) = client.session.blocked.take() else { return };
+        self.waiters.remove(id, client.session.db, &blocked.wait);
+        self.stats.count_error(error.text());
+        if let Some(command) = table::find(&blocked.command.words()) {
+            let stats = &mut self.stats.commands[command.id];
+            stats.calls += 1;
+            stats.failed += 1;
+        }
+        if client.session.replies.wants_next() {
+            client.output.push_error(error.text());
+        }
+        (client.wake)();
+    }
+
+    /// Ends every wait but a pause with an error, and then its connection.
+    pub(crate) fn fail_all_waits(&mut self, error: &Error) {
+        let mut waiting = Vec::new();
+        for session in self.clients.iter_mut().map(|client| &mut client.session) {
+            if session.blocked.is_some() && !session.is_paused() {
+                session.ending.get_or_insert(Status::Closing);
+                waiting.push(session.id);
+            }
+        }
+        waiting.into_iter().for_each(|id| self.fail_wait(id, error));
     }
 }

@@ -12,6 +12,7 @@ use crate::blocking::{Blocked, Wait};
 use crate::channels::Subscriptions;
 use crate::families::transactions::Transaction;
 use crate::output::Piece;
+use crate::replication::{Handshake, Replica, Stage};
 use crate::table::Command;
 use crate::{Buffers, Output, OutputLimit, OutputLimits};
 
@@ -118,19 +119,10 @@ pub struct ClientState {
     pub output_limit: OutputLimit,
     /// The input that an open transaction holds.
     pub queued_bytes: usize,
-    /// Set once it has asked for a snapshot. It then sends no more requests.
-    pub replica: Option<Handshake>,
-}
-
-/// What a replica has said of itself.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Handshake {
-    /// It can read a snapshot whose length is not known beforehand.
-    pub reads_mark: bool,
-    /// It has asked with `PSYNC`, and not with `SYNC`.
-    pub expects_answer: bool,
-    pub(crate) listening_port: Option<u16>,
+    /// Set from when it asks for a snapshot until it has one. Meanwhile it sends no requests.
+    pub wants_snapshot: Option<Handshake>,
+    /// Its output has to wait.
+    pub is_muted: bool,
 }
 
 /// The state that a client's commands run in.
@@ -159,27 +151,47 @@ pub(crate) struct Session {
     pub(crate) seen_offset: Offset,
     /// The end of its newest effect.
     pub(crate) write_offset: Offset,
+    /// The same in the feed.
+    pub(crate) feed_offset: u64,
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) replies: Replies,
     pub(crate) no_evict: bool,
     /// Its commands do not count as uses of their keys.
     pub(crate) no_touch: bool,
     pub(crate) handshake: Handshake,
-    pub(crate) is_replica: bool,
+    pub(crate) announced_host: Option<String>,
+    pub(crate) replica: Option<Box<Replica>>,
+    /// It stands for this server's primary.
+    pub(crate) is_primary: bool,
 }
 
 impl Session {
+    pub(crate) fn for_replay(now: Millis) -> Self {
+        Self { is_authenticated: true, request_micros: now * 1000, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn stage(&self) -> Option<Stage> {
+        self.replica.as_ref().map(|replica| replica.stage)
+    }
+
+    #[inline]
+    pub(crate) fn wants_snapshot(&self) -> bool {
+        self.stage().is_some_and(|stage| stage < Stage::Loading)
+    }
+
     #[inline]
     pub(crate) fn status(&self) -> Status {
         let blocked =
             self.blocked.as_ref().map(|blocked| Status::Blocked { deadline: blocked.deadline });
-        let idle = if self.is_replica { Status::Blocked { deadline: None } } else { Status::Ready };
-        self.ending.or(blocked).unwrap_or(idle)
+        let syncing = self.wants_snapshot().then_some(Status::Blocked { deadline: None });
+        self.ending.or(blocked).or(syncing).unwrap_or(Status::Ready)
     }
 
     #[inline]
     pub(crate) fn kind(&self) -> ClientKind {
-        match (self.is_replica, self.subscriptions.is_empty()) {
+        match (self.replica.is_some(), self.subscriptions.is_empty()) {
+            _ if self.is_primary => ClientKind::Master,
             (true, _) => ClientKind::Replica,
             (false, true) => ClientKind::Normal,
             (false, false) => ClientKind::PubSub,
@@ -247,6 +259,16 @@ impl Clients {
     #[inline]
     pub(crate) fn get_mut(&mut self, id: ClientId) -> Option<&mut Client> {
         self.by_id.get_mut(&id)?.as_deref_mut()
+    }
+
+    pub(crate) fn get(&self, id: ClientId) -> Option<&Client> {
+        self.by_id.get(&id)?.as_deref()
+    }
+
+    pub(crate) fn kill(&mut self, id: ClientId) {
+        if let Some(client) = self.get_mut(id) {
+            client.kill();
+        }
     }
 
     /// Also finds the checked-out client, if that is given as `running`.

@@ -45,6 +45,7 @@ impl Engine {
     ) {
         let (reply_start, effects_start) =
             (client.output.reply.bytes().len(), self.shared.effects.end());
+        let feed_start = self.shared.effects.feed.end;
         client.session.last_command = command;
         client.session.request_micros = self.shared.clock_micros;
         let mut cx = Context {
@@ -76,6 +77,9 @@ impl Engine {
         if end > effects_start {
             (needed, client.session.write_offset) = (end, end);
         }
+        if self.shared.effects.feed.end > feed_start {
+            client.session.feed_offset = self.shared.effects.feed.end;
+        }
         client.session.seen_offset = client.session.seen_offset.max(needed);
         client.output.hold(reply_start, needed, Piece::Reply);
     }
@@ -85,6 +89,11 @@ impl Engine {
     pub(crate) fn serve_blocked(&mut self, mut running: Option<&mut Client>, host: &mut dyn Host) {
         while let Some(id) = self.shared.waiters.cut_short.pop_front() {
             self.retry(id, Origin::Timeout, running.as_deref_mut(), host);
+        }
+        if std::mem::take(&mut self.shared.waiters.has_log_news) {
+            for id in self.shared.waiters.for_log.clone() {
+                self.retry(id, Origin::Retry, running.as_deref_mut(), host);
+            }
         }
         while let Some((db, key)) = self.shared.waiters.next_ready() {
             let mut from = 0;
@@ -167,7 +176,7 @@ impl Context<'_> {
         self.authorize(command, args)?;
         let queued = self.session.transaction.as_ref().filter(|_| command.name == "exec");
         let is_write = command.is(Flags::WRITE) || queued.is_some_and(|queued| queued.has_write);
-        if is_write && let Some(refusal) = self.host.write_refusal() {
+        if is_write && let Some(refusal) = self.shared.write_refusal(self.host) {
             return Err(refusal);
         }
         let grows = command.is(Flags::DENYOOM) || queued.is_some_and(|queued| queued.may_grow);
@@ -182,6 +191,7 @@ impl Context<'_> {
                 command.name
             )));
         }
+        self.admit_for_role(command)?;
         if self.shared.is_loading && !command.is(Flags::LOADING) {
             return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
         }
@@ -253,7 +263,7 @@ impl Context<'_> {
         if outcome.is_err() {
             self.reply.bytes_mut().truncate(reply_start);
         }
-        if self.origin != Origin::Log {
+        if self.origin != Origin::Log || self.shared.replication.is_applying {
             self.note_end(command, args, started, outcome.is_err());
         }
         outcome

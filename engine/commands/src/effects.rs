@@ -1,10 +1,14 @@
-//! The stream of deterministic commands that says what has changed. It feeds the log.
+//! The stream of deterministic commands that says what has changed. It feeds the log and
+//! the replicas.
 
 use amber_resp::write_command;
 use amber_store::Offset;
 
+use crate::replication::{Feed, Source};
+
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
+const KEPT_CAPACITY: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
 pub struct Effects {
@@ -13,7 +17,12 @@ pub struct Effects {
     start: Offset,
     start_db: usize,
     selected: Option<usize>,
+    /// For the log, or for the feed alone.
     is_recording: bool,
+    is_logging: bool,
+    pub(crate) feed: Feed,
+    /// What the running request has published, which goes to replicas and not to the log.
+    messages: Vec<u8>,
     /// Where the effects of the running request begin, and how many commands they are.
     unit_start: usize,
     unit_commands: usize,
@@ -24,7 +33,9 @@ pub struct Effects {
 }
 
 /// The effects so far of a request that has been interrupted.
+#[derive(Default)]
 pub(crate) struct SuspendedUnit {
+    messages: Vec<u8>,
     bytes: Vec<u8>,
     commands: usize,
     first_db: usize,
@@ -78,10 +89,23 @@ impl Effects {
     }
 
     /// Makes the next effect begin with `SELECT`, as a new file must. Call it just after a take.
-    /// While recording is off, changes leave no effects and the offset stands still.
-    pub fn restart(&mut self, is_recording: bool) {
+    /// While logging is off, there is nothing to take and the offset stands still.
+    pub fn restart(&mut self, is_logging: bool) {
         debug_assert!(self.bytes.is_empty());
-        (self.selected, self.is_recording) = (None, is_recording);
+        (self.selected, self.is_logging) = (None, is_logging);
+        self.feed_from(self.feed.source);
+    }
+
+    #[inline]
+    pub(crate) fn feed_from(&mut self, source: Source) {
+        self.feed.source = source;
+        self.is_recording = self.is_logging || source == Source::Effects;
+    }
+
+    pub(crate) fn push_message(&mut self, words: &[&[u8]]) {
+        if self.feed.source == Source::Effects {
+            write_command(&mut self.messages, words);
+        }
     }
 
     #[inline]
@@ -107,16 +131,38 @@ impl Effects {
     /// Ends a request. If it had several effects, they become one transaction.
     #[inline]
     pub(crate) fn end_unit(&mut self) {
-        if std::mem::take(&mut self.unit_commands) > 1 {
+        let commands = std::mem::take(&mut self.unit_commands);
+        if commands > 1 {
             self.bytes.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
             self.bytes.extend_from_slice(EXEC);
+        }
+        if self.feed.source == Source::Effects {
+            self.feed_unit(commands > 0);
+        }
+    }
+
+    fn feed_unit(&mut self, has_effects: bool) {
+        if has_effects {
+            let last_db = self.selected.unwrap_or(self.unit_db);
+            self.feed.push_effects(&self.bytes[self.unit_start..], self.unit_db, last_db);
+            if !self.is_logging {
+                self.bytes.truncate(self.before_unit.0);
+                self.bytes.shrink_to(KEPT_CAPACITY);
+            }
+        }
+        if !self.messages.is_empty() {
+            self.feed.push(&std::mem::take(&mut self.messages));
         }
     }
 
     /// Hides the running request's effects, so that a take cannot split them. Its `SELECT` goes too:
     /// securing even one byte of it would release the reads of the request's first key.
-    pub(crate) fn suspend_unit(&mut self) -> Option<SuspendedUnit> {
-        let commands = Some(std::mem::take(&mut self.unit_commands)).filter(|&count| count > 0)?;
+    pub(crate) fn suspend_unit(&mut self) -> SuspendedUnit {
+        let (commands, messages) =
+            (std::mem::take(&mut self.unit_commands), std::mem::take(&mut self.messages));
+        if commands == 0 {
+            return SuspendedUnit { messages, ..SuspendedUnit::default() };
+        }
         let bytes = match self.unit_start {
             0 => std::mem::take(&mut self.bytes),
             start => self.bytes.split_off(start),
@@ -124,11 +170,15 @@ impl Effects {
         let (len_before, selected_before) = self.before_unit;
         self.bytes.truncate(len_before);
         let selected = std::mem::replace(&mut self.selected, selected_before);
-        Some(SuspendedUnit { bytes, commands, first_db: self.unit_db, selected })
+        SuspendedUnit { bytes, commands, first_db: self.unit_db, selected, messages }
     }
 
-    pub(crate) fn resume_unit(&mut self, unit: Option<SuspendedUnit>) {
-        let Some(SuspendedUnit { mut bytes, commands, first_db, selected }) = unit else { return };
+    pub(crate) fn resume_unit(&mut self, unit: SuspendedUnit) {
+        let SuspendedUnit { mut bytes, commands, first_db, selected, messages } = unit;
+        self.messages = messages;
+        if commands == 0 {
+            return;
+        }
         self.begin_commands(first_db, commands);
         if self.bytes.is_empty() {
             std::mem::swap(&mut self.bytes, &mut bytes);
@@ -192,7 +242,7 @@ impl CommandLog {
     #[inline]
     pub(crate) fn reset(&mut self, is_recording: bool) {
         self.bytes.clear();
-        self.bytes.shrink_to(64 * 1024);
+        self.bytes.shrink_to(KEPT_CAPACITY);
         (self.commands, self.replaced, self.changed) = (0, false, false);
         self.is_recording = is_recording;
     }

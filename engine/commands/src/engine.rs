@@ -15,6 +15,7 @@ use crate::diagnostics::{SlowLog, Spikes};
 use crate::effects::CommandLog;
 use crate::memory::Pressure;
 use crate::pause::Pause;
+use crate::replication::{Replication, Stage};
 use crate::scripts::Scripts;
 use crate::stats::Stats;
 use crate::tracking::Tracking;
@@ -48,6 +49,7 @@ pub(crate) struct Shared {
     pub(crate) channels: Channels,
     pub(crate) tracking: Tracking,
     pub(crate) pause: Option<Pause>,
+    pub(crate) replication: Replication,
     pub(crate) scripts: Scripts,
     pub(crate) stats: Stats,
     pub(crate) slow_log: SlowLog,
@@ -68,7 +70,7 @@ pub struct Core<'a> {
     pub store: &'a mut Store,
     /// Inside a transaction or script, which a snapshot or a cut of the log must not split.
     pub is_nested: bool,
-    shared: &'a mut Shared,
+    pub(crate) shared: &'a mut Shared,
 }
 
 impl Engine {
@@ -138,6 +140,9 @@ impl Engine {
         if let Some(blocked) = &client.session.blocked {
             self.shared.waiters.remove(id, client.session.db, &blocked.wait);
         }
+        if self.shared.replication.replicas.remove(&id) {
+            tracing::info!("The replica {} has gone", client.session.replica_address());
+        }
         self.shared.watches.clear(id);
         self.shared.tracking.stop(id);
         self.shared.monitors.remove(&id);
@@ -194,15 +199,17 @@ impl Engine {
                 limits,
                 output_limit: Default::default(),
                 queued_bytes: 0,
-                replica: None,
+                wants_snapshot: None,
+                is_muted: false,
             };
         };
         output.append(&mut client.output);
         limits.authenticated |= client.session.is_authenticated;
         let output_limit = client.session.kind().output_limit(&self.shared.settings.output_limits);
         let (status, queued_bytes) = (client.session.status(), client.session.queued_bytes());
-        let replica = client.session.is_replica.then_some(client.session.handshake);
-        ClientState { status, limits, output_limit, queued_bytes, replica }
+        let wants_snapshot = client.session.wants_snapshot().then_some(client.session.handshake);
+        let is_muted = client.session.stage() == Some(Stage::Loading);
+        ClientState { status, limits, output_limit, queued_bytes, wants_snapshot, is_muted }
     }
 
     /// Ends the client's wait, if it is still blocked and its deadline has come.
@@ -230,9 +237,8 @@ impl Engine {
     /// To be called when [`Host::synced`] has changed.
     pub fn log_synced(&mut self, host: &mut dyn Host) {
         self.shared.clock_micros = host.now_micros();
-        for id in self.shared.waiters.for_log.clone() {
-            self.retry(id, Origin::Retry, None, host);
-        }
+        self.shared.waiters.has_log_news = true;
+        self.serve_blocked(None, host);
     }
 
     /// Removes expired keys for about a millisecond at most. Returns whether they are so many
@@ -358,6 +364,11 @@ impl<'a> Core<'a> {
         self.shared.changes
     }
 
+    /// For data that has come by no command, and is in no dump.
+    pub fn count_changes(&mut self, count: u64) {
+        self.shared.changes += count;
+    }
+
     /// How many commands have run since the statistics were reset.
     pub fn commands_run(&self) -> u64 {
         self.shared.stats.total_calls()
@@ -378,6 +389,12 @@ impl<'a> Core<'a> {
             self.shared.access.require_password(&settings.password);
         }
         self.shared.settings = settings;
+    }
+
+    /// Keys are removed when they expire, unless that is the primary's decision, or in a pause.
+    pub(crate) fn settle_expiring(&mut self) {
+        let must_stay = self.shared.pause.is_some() || self.shared.replication.link.is_some();
+        self.store.expiring = if must_stay { Expiring::Hide } else { Expiring::Remove };
     }
 
     /// Replaces all users, before any client has connected. The error names every bad line.

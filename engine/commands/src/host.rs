@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use amber_store::Offset;
 
 use crate::memory::MemoryReport;
-use crate::{Busy, Core, Error, UserLine};
+use crate::{Address, Busy, Core, Error, UserLine};
 
 const OFFLINE: Error = Error::fixed("ERR this command needs a running server");
 
@@ -100,7 +100,7 @@ pub trait Host {
     }
 
     /// `FLUSHALL` has just emptied every database.
-    fn flushed_all(&mut self, _core: Core<'_>) {}
+    fn flushed_all(&mut self) {}
 
     fn reload_dump(&mut self, _core: Core<'_>, _how: Reload) -> Result<(), Error> {
         Err(OFFLINE)
@@ -114,6 +114,9 @@ pub trait Host {
     fn shut_down(&mut self, _core: Core<'_>, _how: Shutdown) -> Error {
         OFFLINE
     }
+
+    /// The server has another primary, or none. Whatever link there was has to go.
+    fn primary_changed(&mut self, _primary: Option<&Address>) {}
 
     /// Lets other clients in for a moment, while a script runs for long.
     fn serve_while_busy(&mut self, _engine: Busy<'_>) {}
@@ -162,6 +165,11 @@ pub struct Info(pub(crate) String);
 impl Info {
     pub fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("writing to a string cannot fail");
+    }
+
+    /// Text that may hold anything. Clients split a value that has both `,` and `=`.
+    pub fn cause(&mut self, name: &str, text: &str) {
+        self.field(name, text.replace(|c: char| c.is_control() || c == '=', " "));
     }
 
     /// A number of bytes, and the same as `NAME_human`.

@@ -57,10 +57,10 @@ impl Shared {
         self.effects.heap_bytes() + host.log_buffer_bytes()
     }
 
-    /// What the limit leaves out: evicting fills the log's buffers, and a script's garbage must not
-    /// cost keys.
+    /// What the limit leaves out: evicting fills the buffers of the log and of replicas, and a
+    /// script's garbage must not cost keys.
     pub(crate) fn uncounted_memory(&self, host: &dyn Host) -> usize {
-        self.log_buffer_bytes(host) + self.scripts.heap_bytes()
+        self.log_buffer_bytes(host) + self.replication_bytes() + self.scripts.heap_bytes()
     }
 }
 
@@ -96,7 +96,7 @@ impl Engine {
         // While it may not, no write runs either, so none has to be refused for memory.
         let may_evict = !self.shared.memory.is_freshly_loaded
             && self.store.expiring == Expiring::Remove
-            && host.write_refusal().is_none();
+            && self.shared.write_refusal(host).is_none();
         let has_evicted = may_evict && self.evict(excess, host) > 0;
         if has_evicted {
             self.deliver(self.shared.effects.end(), running);

@@ -1,13 +1,14 @@
 //! `CLIENT PAUSE`. A paused request is kept like a blocked one, and runs when the pause is over,
 //! first come, first served. Meanwhile nothing expires or is evicted, so the data stands still.
 
-use amber_store::{Expiring, Millis};
+use amber_store::Millis;
 
 use crate::args::Args;
 use crate::blocking::Wait;
 use crate::context::{Context, Origin};
+use crate::engine::Shared;
 use crate::table::{self, Command, Flags};
-use crate::{ClientId, Engine, Host, scripts};
+use crate::{ClientId, Core, Engine, Host, scripts};
 
 /// Which commands wait. The greater is the stricter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,16 +22,30 @@ pub(crate) enum Scope {
 pub(crate) struct Pause {
     scope: Scope,
     end: Millis,
-    expiring_before: Expiring,
+}
+
+impl Shared {
+    /// When the pause is over. A handover keeps it up for as long as it takes.
+    fn pause_deadline(&self) -> Option<Millis> {
+        self.pause.map(|pause| pause.end).filter(|_| self.replication.handover.is_none())
+    }
+}
+
+impl Core<'_> {
+    /// Begins a pause of writes that lasts as long as the handover.
+    pub(crate) fn hold_writes(&mut self) {
+        self.shared.pause.get_or_insert(Pause { scope: Scope::Writes, end: 0 });
+        self.settle_expiring();
+    }
 }
 
 impl Context<'_> {
     /// A pause that is under way becomes neither shorter nor milder.
     pub(crate) fn pause(&mut self, scope: Scope, end: Millis) {
-        let expiring_before = std::mem::replace(&mut self.db.store().expiring, Expiring::Hide);
-        let pause = self.shared.pause.get_or_insert(Pause { scope, end, expiring_before });
+        let pause = self.shared.pause.get_or_insert(Pause { scope, end });
         pause.scope = if pause.end < self.db.now() { scope } else { pause.scope.max(scope) };
         pause.end = pause.end.max(end);
+        self.host().1.settle_expiring();
     }
 
     pub(crate) fn unpause(&mut self) {
@@ -42,12 +57,15 @@ impl Context<'_> {
     /// Makes an admitted request wait if a pause covers it, and tells whether it did.
     #[inline]
     pub(crate) fn postpone(&mut self, args: Args<'_>) -> bool {
-        let Some(Pause { scope, end, .. }) = self.shared.pause else { return false };
+        let Some(Pause { scope, end }) = self.shared.pause else { return false };
+        let deadline = self.shared.pause_deadline();
+        let is_for_all = scope == Scope::All && (deadline.is_some() || end >= self.db.now());
         // No pause can end while a script is busy, so `SCRIPT KILL` must get through.
         self.origin == Origin::Client
             && !self.shared.scripts.is_busy()
-            && (scope == Scope::All || self.may_have_effects(self.command, args))
-            && self.block(args, Wait::Pause, Some(end))
+            && self.session.replica.is_none()
+            && (is_for_all || self.may_have_effects(self.command, args))
+            && self.block(args, Wait::Pause, deadline)
     }
 
     fn may_have_effects(&mut self, command: &Command, args: Args<'_>) -> bool {
@@ -68,11 +86,11 @@ impl Engine {
     /// Ends a pause whose time is up, and runs what has waited. No client may be checked out.
     #[inline]
     pub(crate) fn resume_if_due(&mut self, host: &mut dyn Host) {
-        while let Some(pause) = self.shared.pause
-            && pause.end < self.shared.now()
+        while self.shared.pause_deadline().is_some_and(|end| end < self.shared.now())
             && !self.shared.scripts.is_busy()
         {
-            (self.shared.pause, self.store.expiring) = (None, pause.expiring_before);
+            self.shared.pause = None;
+            self.core().settle_expiring();
             for id in std::mem::take(&mut self.shared.waiters.paused) {
                 self.resume(id, host);
             }
@@ -93,12 +111,13 @@ impl Engine {
     /// Tells whether the client is paused. If so, its wait now lasts as long as the pause, which
     /// may have been extended.
     pub(crate) fn keep_paused(&mut self, id: ClientId) -> bool {
+        let deadline = self.shared.pause_deadline();
         let blocked =
             self.shared.clients.get_mut(id).and_then(|client| client.session.blocked.as_mut());
         let Some(paused) = blocked.filter(|blocked| matches!(blocked.wait, Wait::Pause)) else {
             return false;
         };
-        paused.deadline = self.shared.pause.map(|pause| pause.end);
+        paused.deadline = deadline;
         true
     }
 }

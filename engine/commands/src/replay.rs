@@ -9,7 +9,7 @@ use crate::batch::first_key;
 use crate::client::Session;
 use crate::context::{Context, Origin};
 use crate::table::{self, Command, Flags};
-use crate::{Engine, Error, Host, Settings};
+use crate::{Engine, Error, Host};
 
 /// Of an unknown command's name, this much is shown.
 const MAX_NAME_SHOWN: usize = 100;
@@ -39,13 +39,6 @@ impl Host for Clock {
 }
 
 impl Engine {
-    /// An engine to load a log into.
-    pub fn for_replay(databases: usize, mut settings: Settings) -> Self {
-        // What was logged was within the limit of its day.
-        settings.max_bulk_len = u32::MAX as usize;
-        Self::new(databases, settings)
-    }
-
     /// Runs logged commands, each in its database. The caller has seen to it that transactions are
     /// whole, and has left out `MULTI`, `EXEC` and `SELECT`.
     ///
@@ -60,9 +53,7 @@ impl Engine {
         let (mut steps, mut done) = (Vec::with_capacity(MAX_STEPS), 0);
         while commands.peek().is_some() {
             steps.extend(commands.by_ref().take(MAX_STEPS));
-            let expiring = std::mem::replace(&mut self.store.expiring, Expiring::Ignore);
-            let outcome = self.replay_steps(&mut steps, now);
-            self.store.expiring = expiring;
+            let outcome = self.replay_steps(&mut steps, &mut Session::for_replay(now), now);
             outcome.map_err(|(place, error)| (done + place, error))?;
             done += steps.len();
             steps.clear();
@@ -70,14 +61,27 @@ impl Engine {
         Ok(())
     }
 
-    fn replay_steps(
+    pub(crate) fn replay_steps(
         &mut self,
         steps: &mut [Step<'_>],
+        session: &mut Session,
+        now: Millis,
+    ) -> Result<(), (usize, ReplayError)> {
+        let expiring = std::mem::replace(&mut self.store.expiring, Expiring::Ignore);
+        // What was logged was within the limit of its day.
+        let limit = std::mem::replace(&mut self.shared.settings.max_bulk_len, u32::MAX as usize);
+        let outcome = self.run_steps(steps, session, now);
+        (self.store.expiring, self.shared.settings.max_bulk_len) = (expiring, limit);
+        outcome
+    }
+
+    fn run_steps(
+        &mut self,
+        steps: &mut [Step<'_>],
+        session: &mut Session,
         now: Millis,
     ) -> Result<(), (usize, ReplayError)> {
         let Self { store, shared, log, .. } = self;
-        let mut session =
-            Session { is_authenticated: true, request_micros: now * 1000, ..Session::default() };
         let (mut reply, mut host) = (Reply::default(), Clock(now));
         steps.iter_mut().take(LOOKAHEAD).for_each(|step| step.prefetch_slot(store));
         for place in 0..steps.len() {
@@ -87,7 +91,7 @@ impl Engine {
             if let Some(slot) = steps.get(place + LOOKAHEAD / 2).and_then(|near| near.slot) {
                 store.prefetch_entry(slot);
             }
-            let Step { db, command, args, .. } = steps[place];
+            let Step { db, command, args, ends_unit, .. } = steps[place];
             if db as usize >= store.databases() {
                 return Err((place, ReplayError::Database(db)));
             }
@@ -103,7 +107,7 @@ impl Engine {
                 db: store.db(session.db, now),
                 reply: &mut reply,
                 log,
-                session: &mut session,
+                session,
                 shared,
                 host: &mut host,
                 origin: Origin::Log,
@@ -111,7 +115,9 @@ impl Engine {
             };
             let outcome = cx.call(command, args);
             reply.bytes_mut().clear();
-            shared.effects.end_unit();
+            if ends_unit {
+                shared.effects.end_unit();
+            }
             outcome
                 .map_err(|error| (place, ReplayError::Failed { command: command.name, error }))?;
         }
@@ -120,18 +126,20 @@ impl Engine {
 }
 
 /// A logged command that waits its turn.
-struct Step<'a> {
-    db: u32,
-    command: Option<&'static Command>,
-    args: Args<'a>,
+pub(crate) struct Step<'a> {
+    pub(crate) db: u32,
+    pub(crate) command: Option<&'static Command>,
+    pub(crate) args: Args<'a>,
+    /// Otherwise its effects and the next one's are in one transaction.
+    pub(crate) ends_unit: bool,
     /// Where its first key belongs, once that has been prefetched.
-    slot: Option<Prefetch>,
+    pub(crate) slot: Option<Prefetch>,
 }
 
 impl<'a> Step<'a> {
     #[inline]
-    fn new(db: u32, args: Args<'a>) -> Self {
-        Self { db, command: table::find(args), args, slot: None }
+    pub(crate) fn new(db: u32, args: Args<'a>) -> Self {
+        Self { db, command: table::find(args), args, ends_unit: true, slot: None }
     }
 
     #[inline]

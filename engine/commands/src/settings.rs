@@ -3,7 +3,7 @@
 use amber_resp::Limits;
 use amber_store::snapshot::Format;
 
-use crate::{DiagnosticSettings, Notifications, OutputLimits, Renames};
+use crate::{DiagnosticSettings, Notifications, OutputLimits, Renames, ReplicationSettings};
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -38,6 +38,7 @@ pub struct Settings {
     pub script_memory_limit: usize,
     pub diagnostics: DiagnosticSettings,
     pub renames: Renames,
+    pub replication: ReplicationSettings,
     pub debug_command: Permission,
     /// Who may set directives that name files.
     pub protected_configs: Permission,
@@ -67,6 +68,7 @@ impl Default for Settings {
             script_memory_limit: 1 << 30,
             diagnostics: DiagnosticSettings::default(),
             renames: Renames::default(),
+            replication: ReplicationSettings::default(),
             debug_command: Permission::No,
             protected_configs: Permission::No,
             dump: Format::default(),

@@ -36,6 +36,7 @@ pub(crate) struct Stats {
     pub(crate) errors: BTreeMap<String, u64>,
     pub(crate) error_replies: u64,
     pub(crate) connections: u64,
+    pub(crate) syncs: Syncs,
     pub(crate) evicted_scripts: u64,
     /// Refusals by access control: of a login, a command, a key and a channel.
     pub(crate) denials: [u64; 4],
@@ -49,6 +50,7 @@ impl Default for Stats {
             errors: BTreeMap::new(),
             error_replies: 0,
             connections: 0,
+            syncs: Syncs::default(),
             evicted_scripts: 0,
             denials: [0; 4],
         }
@@ -70,4 +72,13 @@ impl Stats {
     pub(crate) fn total_calls(&self) -> u64 {
         self.commands.iter().map(|command| command.calls).sum()
     }
+}
+
+/// What replicas have been given.
+#[derive(Debug, Default)]
+pub(crate) struct Syncs {
+    pub(crate) full: u64,
+    pub(crate) partial: u64,
+    /// Those of the full ones that were asked for as partial ones.
+    pub(crate) refused: u64,
 }

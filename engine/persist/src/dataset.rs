@@ -3,6 +3,7 @@
 use std::io;
 
 use amber_aof::{BaseLabel, Run};
+use amber_resp::Position;
 
 /// The data, and the stream of effects that its changes leave. Borrowed between two transactions.
 pub trait Dataset {
@@ -39,6 +40,9 @@ pub trait Loader: Dataset {
 
     /// `done` of `total` bytes of a log have been loaded.
     fn loading(&mut self, _done: u64, _total: u64) {}
+
+    /// A log has been loaded, which leaves the data here in its stream of replication.
+    fn reached(&mut self, _position: Option<Position>) {}
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +53,8 @@ pub struct Taken {
     pub last_db: u32,
     /// How many bytes of effects there have been since start-up, these included.
     pub end: u64,
+    /// Where the data now stands in its stream of replication, if it has one.
+    pub position: Option<Position>,
 }
 
 /// What to do with a loaded key whose time has passed.

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use bstr::{BString, ByteSlice};
 
-use crate::parse_i64;
+use crate::{HistoryId, parse_i64};
 
 /// The length of the random mark before and after a snapshot whose size is not known beforehand.
 pub const MARK_LEN: usize = 40;
@@ -16,12 +16,12 @@ const MAX_LINE: u64 = 4096;
 pub enum Answer {
     /// A snapshot follows, of the history with this id up to this offset.
     Full {
-        id: String,
+        id: HistoryId,
         offset: u64,
     },
     /// The stream goes on from where it was asked for, perhaps under a new id.
     Continue {
-        id: Option<String>,
+        id: Option<HistoryId>,
     },
     Refused(BString),
 }
@@ -37,10 +37,7 @@ impl Answer {
     /// `None` for a sign of life.
     pub fn read(input: &mut dyn BufRead) -> io::Result<Option<Self>> {
         let Some(line) = read_line(input)? else { return Ok(None) };
-        let id = |word: &[u8]| {
-            let is_valid = word.len() == MARK_LEN && word.iter().all(u8::is_ascii_alphanumeric);
-            is_valid.then(|| word.to_str_lossy().into_owned()).ok_or_else(|| unexpected(&line))
-        };
+        let id = |word| HistoryId::parse(word).ok_or_else(|| unexpected(&line));
         Ok(Some(match line.split_str(" ").collect::<Vec<_>>()[..] {
             [b"+FULLRESYNC", history, offset] => {
                 Self::Full { id: id(history)?, offset: number(offset, &line)? }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use amber_commands::{Batch, Buffers, ClientId, ClientState, Endpoints, Output, Status};
+use amber_commands::{Batch, Buffers, ClientId, ClientState, Endpoints, Handshake, Output, Status};
 use amber_resp::{Parsed, ProtocolError, RequestParser};
 use amber_store::{Millis, Offset};
 use bytes::{Buf, BufMut, BytesMut};
@@ -60,17 +60,8 @@ pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: En
         guard: OutputGuard::default(),
     };
     let mut outcome = connection.run().await;
-    if let (Ok(()), Some(handshake)) = (&outcome, connection.client.state.replica) {
-        let Connection { stream, client, has_news, .. } = &mut connection;
-        let killed = poll_fn(|_| {
-            client.take_news(has_news);
-            if client.state.status == Status::Killed { Poll::Ready(()) } else { Poll::Pending }
-        });
-        outcome = tokio::select! {
-            biased;
-            () = killed => Ok(()),
-            sent = replication::send_snapshot(server, stream, handshake) => sent,
-        };
+    if let (Ok(()), Some(handshake)) = (&outcome, connection.client.state.wants_snapshot) {
+        outcome = Box::pin(connection.serve_replica(handshake)).await;
     }
     if let Err(error) = outcome {
         tracing::debug!("Lost a client: {error}");
@@ -130,6 +121,28 @@ impl Connection {
         Ok(())
     }
 
+    /// Sends a snapshot, while what comes after it gathers in the output, and then goes on.
+    async fn serve_replica(&mut self, handshake: Handshake) -> io::Result<()> {
+        let Self { stream, client, has_news, guard, buffers, .. } = self;
+        let (server, id) = (client.server, client.id);
+        let given_up = poll_fn(|cx| {
+            client.take_news(has_news);
+            buffers.output.set(client.output.len(), client.output.capacity());
+            client.check_output_limit(guard, cx)?;
+            if client.state.status == Status::Killed { Poll::Ready(Ok(())) } else { Poll::Pending }
+        });
+        let has_mark = tokio::select! {
+            biased;
+            outcome = given_up => return outcome,
+            sent = replication::send_snapshot(server, stream, id, handshake) => sent?,
+        };
+        if handshake.wants_only_snapshot {
+            return Ok(());
+        }
+        self.client.with_state(|state| state.engine.snapshot_sent(id, has_mark, unix_millis()));
+        self.run().await
+    }
+
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Turn>> {
         let outcome = self.take_turn(cx);
         self.report_buffers();
@@ -148,9 +161,9 @@ impl Connection {
             if self.client.state.status == Status::Killed {
                 return Poll::Ready(Ok(Turn::Last));
             }
-            self.check_output_limit(cx)?;
+            self.client.check_output_limit(&mut self.guard, cx)?;
             let is_held = self.write(cx)?;
-            self.check_output_limit(cx)?;
+            self.client.check_output_limit(&mut self.guard, cx)?;
             let is_stranger = !self.client.state.limits.authenticated;
             if (is_held || is_stranger) && self.client.output.len() > MAX_HELD_OUTPUT {
                 return Poll::Pending;
@@ -158,7 +171,7 @@ impl Connection {
             if self.can_run() {
                 continue;
             }
-            if self.client.state.replica.is_some() {
+            if self.client.state.wants_snapshot.is_some() {
                 return if self.has_sent_all() {
                     Poll::Ready(Ok(Turn::Last))
                 } else {
@@ -178,16 +191,6 @@ impl Connection {
         self.buffers.output.set(self.client.output.len(), self.client.output.capacity());
     }
 
-    fn check_output_limit(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        let Client { server, state, output, .. } = &self.client;
-        if self.guard.is_exceeded(output.len(), state.output_limit, cx) {
-            server.shared.output_buffer_disconnections.add(1);
-            tracing::warn!("Closing a client that has passed client-output-buffer-limit");
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        Ok(())
-    }
-
     fn has_sent_all(&self) -> bool {
         self.client.output.is_empty() && !self.needs_flush
     }
@@ -200,7 +203,11 @@ impl Connection {
     /// so that nothing is popped for it.
     fn poll_close(&self) -> Poll<io::Result<Turn>> {
         let is_blocked = matches!(self.client.state.status, Status::Blocked { .. });
-        if is_blocked || self.has_sent_all() { Poll::Ready(Ok(Turn::Last)) } else { Poll::Pending }
+        if is_blocked || self.client.state.is_muted || self.has_sent_all() {
+            Poll::Ready(Ok(Turn::Last))
+        } else {
+            Poll::Pending
+        }
     }
 
     fn read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -231,7 +238,7 @@ impl Connection {
 
     /// Sends what the log allows and the socket takes. Tells whether the log holds up the rest.
     fn write(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
-        if self.has_sent_all() {
+        if self.has_sent_all() || self.client.state.is_muted {
             return Ok(false);
         }
         let (shared, output) = (self.client.server.shared, &mut self.client.output);
@@ -326,6 +333,15 @@ impl Client {
         if has_news.load(Ordering::Acquire) && has_news.swap(false, Ordering::AcqRel) {
             self.with_state(|_| ());
         }
+    }
+
+    fn check_output_limit(&self, guard: &mut OutputGuard, cx: &mut Context<'_>) -> io::Result<()> {
+        if guard.is_exceeded(self.output.len(), self.state.output_limit, cx) {
+            self.server.shared.output_buffer_disconnections.add(1);
+            tracing::warn!("Closing a client that has passed client-output-buffer-limit");
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        Ok(())
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>) {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use amber_commands::{
-    Busy, Core, Error, Host, Info, MemoryReport, Reload, Shutdown, Synced, UserLine,
+    Address, Busy, Core, Error, Host, Info, MemoryReport, Reload, Shutdown, Synced, UserLine,
 };
 
 use crate::config::{Config, set_failed};
@@ -69,8 +69,7 @@ impl Host for ServerHost {
 
     #[inline]
     fn write_refusal(&self) -> Option<Error> {
-        let no_replicas = || Error::fixed("NOREPLICAS Not enough good replicas to write.");
-        self.persistence.write_refusal().or((self.config.min_replicas > 0).then(no_replicas))
+        self.persistence.write_refusal()
     }
 
     fn info(&mut self, core: Core<'_>, section: &str, info: &mut Info) {
@@ -160,9 +159,9 @@ impl Host for ServerHost {
         self.persistence.synced()
     }
 
-    fn flushed_all(&mut self, core: Core<'_>) {
+    fn flushed_all(&mut self) {
         if let Ok(folder) = self.persistence.open() {
-            folder.flushed_all(core);
+            folder.flushed_all();
         }
     }
 
@@ -181,6 +180,12 @@ impl Host for ServerHost {
         service::end();
         tracing::warn!("AmberKV is now ready to exit");
         std::process::exit(0)
+    }
+
+    fn primary_changed(&mut self, primary: Option<&Address>) {
+        self.config.link.primary = primary.cloned();
+        logging::set_role(primary.is_some());
+        self.shared.primary_changes.send_modify(|count| *count += 1);
     }
 
     fn serve_while_busy(&mut self, engine: Busy<'_>) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use amber_commands::{Info, REDIS_VERSION};
+use amber_resp::HistoryId;
 use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::config::Config;
@@ -17,7 +18,7 @@ const SAMPLES: usize = 16;
 
 pub(crate) struct Vitals {
     started: Instant,
-    pub(crate) run_id: String,
+    run_id: String,
     pub(crate) memory: memory::Gauge,
     samples: VecDeque<Sample>,
 }
@@ -116,7 +117,7 @@ impl Vitals {
 
 /// Forty hexadecimal digits, as Redis's ids have.
 pub(crate) fn random_id() -> String {
-    format!("{:032x}{:08x}", fastrand::u128(..), fastrand::u32(..))
+    HistoryId::from_random(fastrand::u128(..), fastrand::u32(..)).to_string()
 }
 
 fn cpu(info: &mut Info) {

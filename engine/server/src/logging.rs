@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -28,6 +28,7 @@ const LEVELS: [LevelFilter; 5] = [
 /// An index into [`LEVELS`].
 static LEVEL: AtomicUsize = AtomicUsize::new(0);
 
+static IS_REPLICA: AtomicBool = AtomicBool::new(false);
 static FILE: OnceLock<PathBuf> = OnceLock::new();
 
 pub(crate) fn start(config: &Config) -> Result<(), String> {
@@ -70,6 +71,10 @@ pub(crate) fn set_level(level: LevelFilter) {
     LEVEL.store(LEVELS.iter().position(|known| *known == level).unwrap_or(0), Ordering::Relaxed);
 }
 
+pub(crate) fn set_role(is_replica: bool) {
+    IS_REPLICA.store(is_replica, Ordering::Relaxed);
+}
+
 struct RedisLine;
 
 impl<S, N> FormatEvent<S, N> for RedisLine
@@ -90,7 +95,8 @@ where
             _ => '#',
         };
         let time = jiff::ZonedDateTime::now().strftime("%d %b %Y %H:%M:%S%.3f");
-        write!(line, "{}:M {time} {mark} ", std::process::id())?;
+        let role = if IS_REPLICA.load(Ordering::Relaxed) { 'S' } else { 'M' };
+        write!(line, "{}:{role} {time} {mark} ", std::process::id())?;
         let mut message = String::new();
         cx.format_fields(Writer::new(&mut message), event)?;
         // A message may quote a key or a name, which must not pass for a line of its own.

@@ -65,6 +65,10 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     server.with_state(|state| state.engine.core().store.set_reclaimer(reclaimer));
     tokio::spawn(shut_down_on(server, signal(SignalKind::terminate())?, |c| c.on_terminate));
     tokio::spawn(shut_down_on(server, signal(SignalKind::interrupt())?, |c| c.on_interrupt));
+    if let Some(primary) = config.link.primary.clone() {
+        listen::tls::connector(&config)?;
+        server.with_state(|State { engine, host }| engine.core().follow(primary, host));
+    }
     listen::start(server, &config)?;
     crate::metrics::start(server, &config)?;
     service::note_listening(&config);
@@ -76,7 +80,7 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     service::note_ready();
     tokio::spawn(tick(server));
     tokio::spawn(server.shared.linger.run());
-    tokio::spawn(replication::run_transfers(server));
+    replication::start(server)?;
     std::future::pending().await
 }
 
@@ -87,6 +91,7 @@ async fn tick(server: &'static Server) {
         ticks.tick().await;
         server.with_state(|State { engine, host }| {
             host.vitals.sample(engine.core().commands_run(), host.shared);
+            engine.tend_replication(host);
             if host.config.idle_seconds > 0 {
                 engine.close_idle(unix_millis(), i64::from(host.config.idle_seconds) * 1000);
             }
@@ -110,10 +115,13 @@ async fn shut_down_on(
 ) {
     while signal.recv().await.is_some() {
         tracing::warn!("Received a signal to shut down");
-        let error = server.with_state(|State { engine, host }| {
-            host.shut_down(engine.core(), options(&host.config).how)
+        let begun = server.with_state(|State { engine, host }| match options(&host.config) {
+            OnSignal { how, now: true } => Err(host.shut_down(engine.core(), how)),
+            OnSignal { how, now: false } => engine.core().shut_down_in_order(how, host),
         });
-        tracing::error!("Not shutting down: {error}");
+        if let Err(error) = begun {
+            tracing::error!("Not shutting down: {error}");
+        }
     }
 }
 

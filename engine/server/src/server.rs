@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use amber_commands::Engine;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::config::Config;
 use crate::gate::Gate;
@@ -36,6 +37,8 @@ pub(crate) struct Shared {
     pub(crate) linger: Linger,
     pub(crate) listeners: Listeners,
     pub(crate) transfers: Transfers,
+    /// Counts how often the server was given another primary, or none.
+    pub(crate) primary_changes: watch::Sender<u64>,
     pub(crate) turns: Turns,
     pub(crate) max_query_buffer: AtomicUsize,
     pub(crate) bytes_read: Counter,
@@ -99,6 +102,7 @@ impl State {
     #[inline]
     fn run<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let result = work(self);
+        self.engine.feed_replicas();
         self.host.persistence.before_unlock(&mut self.engine);
         result
     }

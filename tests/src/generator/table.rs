@@ -23,13 +23,18 @@ impl CommandTable {
             let name = String::from_utf8_lossy(row[0].as_bytes().expect("a name")).to_lowercase();
             let flags = row[2].as_items().expect("flags").iter().map(Value::to_string);
             self.0.insert(name, flags.collect());
-            self.add_rows(&row[9]);
+            row.get(9).into_iter().for_each(|subcommands| self.add_rows(subcommands));
         }
     }
 
     /// Leaves only the commands that `other` has too.
     pub fn shared_with(mut self, other: &Self) -> Self {
         self.0.retain(|name, _| other.contains(name));
+        self
+    }
+
+    pub fn without_flag(mut self, flag: &str) -> Self {
+        self.0.retain(|_, flags| flags.iter().all(|held| held != flag));
         self
     }
 

@@ -20,6 +20,8 @@ const LINE_END: &[u8] = b"\r\n";
 const ID_FIELD: &[u8] = b"id";
 const PREVIOUS_ID_FIELD: &[u8] = b"prev";
 const PREVIOUS_LEN_FIELD: &[u8] = b"prevlen";
+/// The [`Position`](amber_resp::Position) of the data after the frame, on a server that replicates.
+pub const POSITION_FIELD: &str = "repl";
 /// In the last frame of a base of commands.
 pub(crate) const NEXT_FIELD: &str = "next";
 

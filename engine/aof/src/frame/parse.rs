@@ -1,10 +1,11 @@
 //! Reads and verifies a frame's line.
 
 use amber_rdb::crc64;
+use amber_resp::Position;
 
 use super::{
-    CHECK_DIGITS, FrameLine, ID_FIELD, LINE_END, NEXT_FIELD, PREFIX, PREVIOUS_ID_FIELD,
-    PREVIOUS_LEN_FIELD, Predecessor, SUM_DIGITS, SegmentId,
+    CHECK_DIGITS, FrameLine, ID_FIELD, LINE_END, NEXT_FIELD, POSITION_FIELD, PREFIX,
+    PREVIOUS_ID_FIELD, PREVIOUS_LEN_FIELD, Predecessor, SUM_DIGITS, SegmentId,
 };
 use crate::{BaseLabel, hex};
 
@@ -85,6 +86,14 @@ impl<'a> Line<'a> {
     pub(crate) fn label(&self) -> Option<BaseLabel> {
         let next = SegmentId::parse(self.field(NEXT_FIELD.as_bytes())?)?;
         Some(BaseLabel { time_ms: self.time_ms, next })
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> Option<Position> {
+        if self.fields.is_empty() {
+            return None;
+        }
+        Position::parse(self.field(POSITION_FIELD.as_bytes())?)
     }
 
     /// The identity of the segment that `frame`, a line and its commands, is intact in.

@@ -139,6 +139,7 @@ impl Reader {
                 let before = run.len();
                 self.read_transaction(bytes, &mut cursor, run)?;
                 self.report.unframed_commands += (run.len() - before) as u64;
+                self.report.position = None;
             }
             b'*' => return Err(Halt::Unframed),
             b'#' if bytes.starts_with(PREFIX) => self.read_frame(bytes, &mut cursor, run)?,
@@ -197,6 +198,8 @@ impl Reader {
         self.report.note_time(line.time_ms);
         self.report.synced = self.report.synced.max(line.synced);
         self.report.frames += 1;
+        let unchanged = self.report.position.filter(|_| line.commands_len == 0);
+        self.report.position = line.position().or(unchanged);
         if self.report.role != Role::Segment {
             self.report.label = line.label();
         }

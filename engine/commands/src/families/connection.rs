@@ -110,13 +110,14 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn describe_server(cx: &mut Context<'_>) {
+    let role = if cx.shared.replication.link.is_some() { "replica" } else { "master" };
     let reply = &mut *cx.reply;
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));
     reply.int(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
     reply.int(cx.session.id.into());
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|text| reply.bulk(text));
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 

@@ -66,7 +66,7 @@ fn count_and_cache(cx: &mut Context<'_>, key: &[u8]) -> Result<i64, Error> {
         return Ok(count);
     }
     let count = sketch.count()?;
-    if cx.host.write_refusal().is_none() && cx.db.store().expiring != Expiring::Hide {
+    if cx.shared.write_refusal(cx.host).is_none() && cx.db.store().expiring != Expiring::Hide {
         to_change(&mut cx.db, key)?.cache_count(count);
         cx.changed_unannounced(key);
     }

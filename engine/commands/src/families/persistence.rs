@@ -2,6 +2,8 @@
 
 use super::prelude::*;
 use crate::blocking::Wait;
+use crate::context::Origin;
+use crate::replication::Handover;
 use crate::{SaveOnShutdown, Shutdown, Synced};
 
 pub(super) fn family() -> Family {
@@ -51,14 +53,19 @@ fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut how = Shutdown::default();
+    let is_under_way = matches!(cx.shared.replication.handover, Some(Handover::Shutdown { .. }));
+    let (mut how, mut is_urgent) = (Shutdown::default(), false);
     for arg in &args[1..] {
         match Keyword::new(arg).as_bytes() {
             b"SAVE" if how.save != SaveOnShutdown::Never => how.save = SaveOnShutdown::Always,
             b"NOSAVE" if how.save != SaveOnShutdown::Always => how.save = SaveOnShutdown::Never,
             b"FORCE" => how.force = true,
-            // There are no replicas to wait for, so every shutdown is immediate.
-            b"NOW" => {}
+            b"NOW" => is_urgent = true,
+            b"ABORT" if args.len() == 2 && is_under_way => {
+                (cx.shared.replication.handover, cx.shared.waiters.has_log_news) = (None, true);
+                cx.reply.ok();
+                return Ok(());
+            }
             b"ABORT" if args.len() == 2 => {
                 return Err(Error::fixed("ERR No shutdown in progress."));
             }
@@ -71,14 +78,26 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     {
         return Err(script.refusal());
     }
-    let (host, core) = cx.host();
-    Err(host.shut_down(core, how))
+    let is_first_run = cx.origin == Origin::Client;
+    let (host, mut core) = cx.host();
+    if is_urgent {
+        return Err(host.shut_down(core, how));
+    } else if is_first_run && !is_under_way {
+        core.shut_down_in_order(how, host)?;
+    }
+    if (is_first_run || is_under_way) && cx.block(args, Wait::Log, None) {
+        return Ok(());
+    }
+    Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."))
 }
 
 fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let wants_local = args::int_in(args[1], 0..=1)? == 1;
     let replicas = args::count(args[2])?;
     let deadline = args::deadline_in_millis(args[3], cx.db.now())?;
+    if cx.shared.replication.link.is_some() {
+        return Err(Error::fixed("ERR WAITAOF cannot be used with replica instances."));
+    }
     let synced = cx.host.synced();
     if wants_local && synced == Synced::LogIsOff {
         return Err(Error::fixed(
@@ -86,11 +105,15 @@ fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ));
     }
     let is_synced = matches!(synced, Synced::UpTo(offset) if offset >= cx.session.write_offset);
-    let is_met = (is_synced || !wants_local) && replicas == 0;
+    let offset = Some(cx.session.feed_offset);
+    let count = cx.shared.live_replicas().filter(|(_, replica)| replica.synced >= offset).count();
+    let is_met = (is_synced || !wants_local) && count >= replicas;
     if is_met || !cx.block(args, Wait::Log, deadline) {
         cx.reply.array(2);
         cx.reply.flag(is_synced);
-        cx.reply.count(0);
+        cx.reply.count(count);
+    } else if count < replicas {
+        cx.ask_for_acks();
     }
     Ok(())
 }

@@ -80,6 +80,7 @@ fn confirm(cx: &mut Context<'_>, topic: Topic, name: Option<&[u8]>) {
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     cx.reply.count(cx.shared.channels.publish(topic, args[1], args[2]));
+    cx.shared.effects.push_message(&[cx.command.name.as_bytes(), args[1], args[2]]);
     Ok(())
 }
 

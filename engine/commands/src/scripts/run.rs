@@ -64,6 +64,9 @@ impl Job<'_> {
     /// Whether it may start. One that declares its flags is refused now rather than halfway.
     #[inline]
     pub(super) fn admit(&self, cx: &Context<'_>) -> Outcome {
+        if !self.flags.contains(ScriptFlags::ALLOW_STALE) {
+            cx.shared.refuse_if_stale()?;
+        }
         if self.flags.intersects(ScriptFlags::UNDECLARED | ScriptFlags::NO_WRITES) {
             return Ok(());
         }
@@ -72,7 +75,7 @@ impl Job<'_> {
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
-        cx.host.write_refusal().map_or(Ok(()), Err)?;
+        cx.shared.write_refusal(cx.host).map_or(Ok(()), Err)?;
         if cx.shared.memory.is_exhausted && !self.flags.contains(ScriptFlags::ALLOW_OOM) {
             return Err(Error::fixed(
                 "OOM allow-oom flag is not set on the script, can not run it when used memory > \
@@ -119,6 +122,9 @@ impl Run<'_> {
             return Err(Error::fixed("ERR This Redis command is not allowed from script"));
         }
         self.cx.authorize(command, args)?;
+        if !command.is(Flags::STALE) && self.cx.shared.refuse_if_stale().is_err() {
+            return Err(Error::fixed("ERR Can not execute the command on a stale replica"));
+        }
         let is_read_only =
             self.job.flags.contains(ScriptFlags::NO_WRITES) || self.cx.command.is(Flags::READONLY);
         if is_read_only && command.is(Flags::WRITE | Flags::MAY_REPLICATE) {
@@ -126,7 +132,7 @@ impl Run<'_> {
         }
         // After its first write a script must be able to finish, or it would be half applied.
         if command.is(Flags::WRITE) && !self.has_written {
-            self.cx.host.write_refusal().map_or(Ok(()), Err)?;
+            self.cx.shared.write_refusal(self.cx.host).map_or(Ok(()), Err)?;
             let grows =
                 command.is(Flags::DENYOOM) && !self.job.flags.contains(ScriptFlags::ALLOW_OOM);
             if grows && self.cx.shared.memory.is_exhausted {

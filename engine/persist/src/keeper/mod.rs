@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amber_disk::{DiskError, FolderLock};
+use amber_resp::Position;
 
 use crate::folder::{Archived, DumpFile, LogFolder};
 use crate::job::{Done, Job, Outcome};
@@ -183,6 +184,11 @@ impl Keeper {
         let end = self.collect(data);
         self.log.want_synced(end);
         end
+    }
+
+    /// The position that the log will tell, once all that is queued is written.
+    pub fn position(&self) -> Option<Position> {
+        self.log.position
     }
 
     pub fn progress(&self) -> Progress {

@@ -90,46 +90,83 @@ impl Keeper {
         now: Now,
     ) -> Result<Order, NotNow> {
         // A new log must hold all that the dump holds, so no dump may be cut after its base.
-        let may_overlap = kind == Kind::Save && !in_background && self.mode == Mode::On;
-        if self.save.is_some() {
-            return Err(NotNow::Saving);
-        } else if self.rewrite.is_some() && !may_overlap {
-            return Err(NotNow::Rewriting);
-        } else if self.log.is_stuck() && self.mode != Mode::Off {
-            return Err(NotNow::LogStuck);
-        }
-        let id = self.draw_id();
-        let (aim, folder, form) = match kind {
+        self.make_way(kind == Kind::Save && !in_background && self.mode == Mode::On)?;
+        let (order, aim) = match kind {
             Kind::Save => {
+                let (id, folder) = (self.draw_id(), self.folder.data_folder.clone());
+                let order = Order { id, disk: self.folder.disk.clone(), folder, form: Form::Dump };
                 let cut = (self.mode == Mode::On).then(|| self.flush(data));
-                (
-                    Aim::Dump { cut, changes: data.changes() },
-                    self.folder.data_folder.clone(),
-                    Form::Dump,
-                )
+                (order, Aim::Dump { cut, changes: data.changes() })
             }
             Kind::Rewrite => {
-                let label = BaseLabel { time_ms: self.log.stamp(now), next: SegmentId::new(id) };
+                let order = self.order_base(now);
                 self.collect(data);
-                self.log.cut(label.next);
-                data.record_effects(self.mode != Mode::Off);
-                let aim = match self.mode {
-                    Mode::On => Aim::Rebase,
-                    mode => Aim::NewLog { stays_open: mode == Mode::Starting },
-                };
-                let form = match self.settings.rdb_base {
-                    true => Form::RdbBase(label),
-                    false => Form::CommandBase { label, timestamp: self.settings.timestamps },
-                };
-                (aim, self.folder.path.clone(), form)
+                let aim = self.cut_for(&order, data);
+                // The new segment must tell the position, even if no write follows.
+                self.collect(data);
+                (order, aim)
             }
         };
-        let is_rdb = !matches!(form, Form::CommandBase { .. });
+        self.take_up(&order, aim, in_background, now);
+        Ok(order)
+    }
+
+    /// An order for a base, which changes nothing yet. See [`replace_log`](Self::replace_log).
+    pub fn order_base(&mut self, now: Now) -> Order {
+        let id = self.draw_id();
+        let label = BaseLabel { time_ms: self.log.stamp(now), next: SegmentId::new(id) };
+        let form = match self.settings.rdb_base {
+            true => Form::RdbBase(label),
+            false => Form::CommandBase { label, timestamp: self.settings.timestamps },
+        };
+        Order { id, disk: self.folder.disk.clone(), folder: self.folder.path.clone(), form }
+    }
+
+    /// Closes the log, and begins one whose base is `order`, written of other data than `data`.
+    /// Report that to [`snapshot_written`](Self::snapshot_written), and let `data` neither change
+    /// nor be collected until it has been replaced, or the rewrite has failed.
+    pub fn replace_log(
+        &mut self,
+        order: &Order,
+        data: &mut dyn Dataset,
+        now: Now,
+    ) -> Result<(), NotNow> {
+        self.make_way(false)?;
+        self.turn_off(data);
+        self.turn_on();
+        let aim = self.cut_for(order, data);
+        self.take_up(order, aim, false, now);
+        Ok(())
+    }
+
+    fn make_way(&self, may_overlap_rewrite: bool) -> Result<(), NotNow> {
+        if self.save.is_some() {
+            Err(NotNow::Saving)
+        } else if self.rewrite.is_some() && !may_overlap_rewrite {
+            Err(NotNow::Rewriting)
+        } else if self.log.is_stuck() && self.mode != Mode::Off {
+            Err(NotNow::LogStuck)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn cut_for(&mut self, base: &Order, data: &mut dyn Dataset) -> Aim {
+        self.log.cut(SegmentId::new(base.id));
+        data.record_effects(self.mode != Mode::Off);
+        match self.mode {
+            Mode::On => Aim::Rebase,
+            mode => Aim::NewLog { stays_open: mode == Mode::Starting },
+        }
+    }
+
+    fn take_up(&mut self, order: &Order, aim: Aim, in_background: bool, now: Now) {
+        let (id, kind) = (order.id, order.kind());
+        let is_rdb = !matches!(order.form, Form::CommandBase { .. });
         *self.task(kind) = Some(Task { id, aim, stage: Stage::Writing, in_background, is_rdb });
         let attempts = self.attempts_mut(kind);
         (attempts.scheduled, attempts.running_since) = (false, Some(now.uptime));
         attempts.begun += u64::from(in_background || kind == Kind::Save);
-        Ok(Order { id, disk: self.folder.disk.clone(), folder, form })
     }
 
     /// Whether the snapshot is still wanted. If not, whoever writes it should be stopped.

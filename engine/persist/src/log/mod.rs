@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use amber_aof::SegmentId;
 use amber_disk::DiskError;
+use amber_resp::Position;
 
 use crate::folder::LogFolder;
 use crate::job::{Failure, Job, Outcome};
@@ -69,6 +70,8 @@ pub(crate) struct Log {
     time_ms: u64,
     /// The database that is selected after the last effect.
     db: u32,
+    /// The last that was queued since the last cut.
+    pub(crate) position: Option<Position>,
     pub(crate) trouble: Option<Trouble>,
     /// The size of the log's files but the live segment.
     pub(crate) closed_size: u64,
@@ -86,20 +89,23 @@ impl Log {
         Self { segment: Some(segment), closed_size, time_ms, ..Self::default() }
     }
 
-    /// Queues the effects recorded so far, and returns their end.
+    /// Queues the effects recorded so far, and returns their end. A new position is queued even
+    /// without any.
     pub(crate) fn collect(&mut self, data: &mut dyn Dataset) -> u64 {
         self.spare.clear();
-        let Taken { first_db: db, last_db, end } = data.take_effects(&mut self.spare);
-        if !self.spare.is_empty() {
+        let Taken { first_db: db, last_db, end, position } = data.take_effects(&mut self.spare);
+        let has_moved = mem::replace(&mut self.position, position) != position;
+        if !self.spare.is_empty() || has_moved {
             self.db = last_db;
             if let Some(Item::Batch(last @ Batch { heading: None, .. })) = self.queue.back_mut() {
                 last.commands.extend_from_slice(&self.spare);
-                last.end = end;
+                (last.end, last.position) = (end, position);
                 self.spare.clear();
                 self.spare.shrink_to(MAX_SPARE);
             } else {
                 let commands = mem::take(&mut self.spare);
-                self.queue.push_back(Item::Batch(Batch { commands, db, end, heading: None }));
+                let batch = Batch { commands, db, end, position, heading: None };
+                self.queue.push_back(Item::Batch(batch));
             }
         }
         end
@@ -113,6 +119,7 @@ impl Log {
 
     pub(crate) fn cut(&mut self, next: SegmentId) {
         self.queue.push_back(Item::Cut(next));
+        self.position = None;
     }
 
     pub(crate) fn close(&mut self) {
@@ -204,7 +211,7 @@ impl Log {
                 if !(retry || (confirm && trouble.is_none())) {
                     return None;
                 }
-                Batch { commands: Vec::new(), db: self.db, end: self.written, heading: None }
+                Batch { db: self.db, end: self.written, ..Batch::default() }
             }
             _ => return None,
         };
@@ -253,7 +260,9 @@ impl Log {
         match result {
             Ok(end) => {
                 if let Some(end) = end {
-                    (segment.len, segment.unconfirmed) = (end, has_commands.then_some(end));
+                    let still_unconfirmed = segment.unconfirmed.filter(|_| !copy.can_confirm());
+                    segment.unconfirmed = has_commands.then_some(end).or(still_unconfirmed);
+                    segment.len = end;
                 }
                 if has_commands {
                     (self.written, self.last_write) = (batch.end, now.uptime);

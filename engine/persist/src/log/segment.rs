@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use amber_aof::{Frame, FrameLine, Predecessor, SegmentId};
+use amber_aof::{Frame, FrameLine, POSITION_FIELD, Predecessor, SegmentId};
 use amber_disk::{DiskError, File, Result};
+use amber_resp::Position;
 
 use crate::job::Failure;
 
@@ -95,6 +96,7 @@ pub(super) struct Batch {
     pub(super) db: u32,
     /// The offset in the stream of effects at which they end.
     pub(super) end: u64,
+    pub(super) position: Option<Position>,
     /// The time and the synced length in its frame's line, once a write of it has been tried.
     pub(super) heading: Option<(u64, u64)>,
 }
@@ -149,11 +151,13 @@ impl Write {
     fn append(&mut self) -> Result<Option<u64>> {
         let Segment { ref file, id, len: offset, synced, .. } = self.segment;
         let commands = &self.batch.commands;
-        if commands.is_empty() && !self.segment.can_confirm() {
+        let position = self.batch.position.map(|position| position.to_string());
+        if commands.is_empty() && position.is_none() && !self.segment.can_confirm() {
             return Ok(None);
         }
         let (time_ms, synced) = *self.batch.heading.get_or_insert((self.time_ms, synced));
-        let frame = Frame { time_ms, offset, db: self.batch.db, synced, fields: &[] };
+        let field = position.as_deref().map(|position| (POSITION_FIELD, position));
+        let frame = Frame { time_ms, offset, db: self.batch.db, synced, fields: field.as_slice() };
         let line = frame.line(id, commands);
         if commands.len() <= MAX_COPIED {
             self.scratch.clear();

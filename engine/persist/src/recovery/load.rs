@@ -41,6 +41,7 @@ pub(super) fn log(
     let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let scan = if has_spare_core { amber_aof::scan_ahead } else { amber_aof::scan };
     let report = scan(disk, source, &mut Visit(data))?;
+    data.reached(report.position());
     match report.verdict {
         Verdict::Damaged(damage) => {
             Err(Refusal::DamagedLog { damage: damage.into(), log: place(source) })

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use amber_commands::{Error, UserLine};
+use amber_commands::{Address, Error, UserLine};
 use amber_persist::{Layout, SaveRule};
 use bstr::ByteSlice;
 use tracing::level_filters::LevelFilter;
@@ -62,7 +62,7 @@ pub(crate) struct Config {
     pub(crate) metrics_port: u16,
     pub(crate) databases: usize,
     pub(crate) disable_huge_pages: bool,
-    pub(crate) min_replicas: usize,
+    pub(crate) link: LinkSettings,
     pub(crate) append_only: bool,
     pub(crate) stop_writes_on_bgsave_error: bool,
     pub(crate) accept_torn_tail: bool,
@@ -75,6 +75,19 @@ pub(crate) struct Config {
     pub(crate) engine: amber_commands::Settings,
     /// The values of directives that have no effect here.
     inert: BTreeMap<&'static str, Vec<u8>>,
+}
+
+/// How primaries and replicas connect. The engine has the other settings of replication.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LinkSettings {
+    pub(crate) primary: Option<Address>,
+    pub(crate) user: Vec<u8>,
+    pub(crate) password: Vec<u8>,
+    pub(crate) uses_tls: bool,
+    pub(crate) announced_host: Vec<u8>,
+    pub(crate) announced_port: u16,
+    pub(crate) is_diskless: bool,
+    pub(crate) gathering_seconds: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,7 +128,7 @@ impl Default for Config {
             metrics_port: 0,
             databases: 16,
             disable_huge_pages: false,
-            min_replicas: 0,
+            link: LinkSettings { is_diskless: true, gathering_seconds: 1, ..Default::default() },
             append_only: true,
             stop_writes_on_bgsave_error: true,
             accept_torn_tail: true,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use amber_tls::rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache};
-use amber_tls::{Admission, Error, Identity, Offer, Trust};
-use tokio_rustls::TlsAcceptor;
+use amber_tls::{Admission, Check, Error, Identity, Offer, Trust};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::config::{ClientCertificates, Config};
 
@@ -32,6 +32,18 @@ pub(crate) fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>, Error> {
         Arc::new(NoServerSessionStorage {})
     };
     Ok(Some(Arc::new(server).into()))
+}
+
+/// `None` if the primary is reached without TLS.
+pub(crate) fn connector(config: &Config) -> Result<Option<TlsConnector>, Error> {
+    if !config.link.uses_tls {
+        return Ok(None);
+    }
+    let (tls, pair) = (&config.tls, |one, other| config.locate(one).zip(config.locate(other)));
+    let files = pair(&tls.client_certificate, &tls.client_key).or(pair(&tls.certificate, &tls.key));
+    let identity = files.as_ref().map(|(certificate, key)| Identity { certificate, key });
+    let trust = trust(config, "for tls-replication")?;
+    Ok(Some(amber_tls::client(trust, identity, Check::Issuer, offer(config))?.into()))
 }
 
 /// Never the system's authorities: anyone can get a certificate from those.

@@ -49,7 +49,7 @@ async fn run(server: &'static Server, driver: &'static Driver, requests: Arc<Not
         requests.notified().await;
         go_last().await;
         let is_alone = server.with_state_or_loan(|State { engine, host }| {
-            let open = host.persistence.open.as_mut().expect("only an open folder asks");
+            let open = host.persistence.loaded();
             open.commits.is_requested = false;
             driver.collect(&mut open.data(engine.core()));
             open.commits.streak >= ALONE_AFTER

@@ -1,5 +1,6 @@
 //! The engine as the keeper sees it: data that is served, and data that is being loaded.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,8 @@ use std::time::Duration;
 use amber_aof::{BaseLabel, Kind, Run};
 use amber_commands::{Core, Engine, REDIS_VERSION, Settings};
 use amber_persist::{Dataset, Expired, Loader, Taken, Unloadable};
-use amber_rdb::{Cause, WriteError};
+use amber_rdb::{Cause, Reader, Record, Version, WriteError};
+use amber_resp::Position;
 use amber_store::Store;
 use amber_store::snapshot::{self, Label, LoadError, LoadOptions};
 
@@ -18,13 +20,16 @@ use crate::server::unix_millis;
 pub(super) struct Data<'a> {
     pub(super) core: Core<'a>,
     pub(super) key_save_delay: Duration,
+    /// In place of the one that `rdb-version auto` picks.
+    pub(super) version: Option<Version>,
 }
 
 impl Dataset for Data<'_> {
     #[inline]
     fn take_effects(&mut self, buffer: &mut Vec<u8>) -> Taken {
         let taken = self.core.effects().take(buffer);
-        Taken { first_db: taken.first_db as u32, last_db: taken.last_db as u32, end: taken.end }
+        let (first_db, last_db) = (taken.first_db as u32, taken.last_db as u32);
+        Taken { first_db, last_db, end: taken.end, position: self.core.position() }
     }
 
     fn record_effects(&mut self, on: bool) {
@@ -40,10 +45,16 @@ impl Dataset for Data<'_> {
         sink: &mut dyn io::Write,
         base: Option<BaseLabel>,
     ) -> io::Result<()> {
-        let (store, format) = (&*self.core.store, self.core.settings().dump);
+        let (store, mut format) = (&*self.core.store, self.core.settings().dump);
+        format.version = format.version.or(self.version);
         std::thread::sleep(for_each_key(store, self.key_save_delay));
 
-        let fields: Vec<_> = base.iter().flat_map(BaseLabel::aux_fields).collect();
+        // In a log, the frames tell the position.
+        let fields = match (base, self.core.position()) {
+            (Some(base), _) => base.aux_fields().to_vec(),
+            (None, Some(position)) => position.aux_fields().to_vec(),
+            (None, None) => Vec::new(),
+        };
         let mut aux: Vec<_> = fields.iter().map(|(name, text)| (*name, text.as_bytes())).collect();
         aux.push(("aof-base", if base.is_some() { b"1" } else { b"0" }));
         let label = Label { redis_version: REDIS_VERSION, now: unix_millis(), aux: &aux };
@@ -76,12 +87,22 @@ pub(super) struct Staging {
     pub(super) replaces_keys: bool,
     /// A dump is part of a log, whose progress is reported as a whole.
     is_in_log: bool,
+    pub(super) is_for_replica: bool,
+    /// Where the data stands in its stream of replication, if that is known.
+    pub(super) position: Option<Position>,
 }
 
 impl Staging {
     pub(super) fn new(databases: usize, settings: Settings, progress: Arc<LoadProgress>) -> Self {
-        let engine = Engine::for_replay(databases, settings);
-        Self { engine, progress, tally: Tally::default(), replaces_keys: false, is_in_log: false }
+        Self {
+            engine: Engine::new(databases, settings),
+            progress,
+            tally: Tally::default(),
+            replaces_keys: false,
+            is_in_log: false,
+            is_for_replica: false,
+            position: None,
+        }
     }
 
     pub(super) fn into_parts(self) -> (Store, Tally) {
@@ -89,7 +110,7 @@ impl Staging {
     }
 
     fn data(&mut self) -> Data<'_> {
-        Data { core: self.engine.core(), key_save_delay: Duration::ZERO }
+        Data { core: self.engine.core(), key_save_delay: Duration::ZERO, version: None }
     }
 }
 
@@ -117,7 +138,12 @@ impl Dataset for Staging {
 
 impl Loader for Staging {
     fn load_snapshot(&mut self, bytes: &[u8], expired: Expired) -> Result<u64, Unloadable> {
-        let keep_expired = expired == Expired::Keep;
+        let header = header_of(bytes);
+        let field = |name: &str| header.get(name.as_bytes()).map(Vec::as_slice);
+        let position = Position::from_aux(field);
+        // Who goes on with a history must let each key go by a command of that history.
+        let resumes = position.is_some() && (self.is_for_replica || field("amberkv-ver").is_some());
+        let keep_expired = expired == Expired::Keep || resumes;
         let options = LoadOptions { now: unix_millis(), keep_expired, replace: self.replaces_keys };
         if !self.is_in_log {
             self.progress.set(0, bytes.len() as u64);
@@ -127,6 +153,7 @@ impl Loader for Staging {
         let loaded = huge_pages::expecting(bytes.len(), load);
         let loaded = loaded.map_err(unloadable)?;
         self.tally = Tally { loaded: loaded.keys, expired: loaded.expired };
+        self.position = position.filter(|_| loaded.expired == 0);
         Ok(loaded.len)
     }
 
@@ -146,13 +173,28 @@ impl Loader for Staging {
     fn clear(&mut self) {
         let core = self.engine.core();
         self.engine = Engine::new(core.store.databases(), core.settings().clone());
-        (self.tally, self.is_in_log) = (Tally::default(), false);
+        (self.tally, self.is_in_log, self.position) = (Tally::default(), false, None);
     }
 
     fn loading(&mut self, done: u64, total: u64) {
         self.is_in_log = true;
         self.progress.set(done, total);
     }
+
+    fn reached(&mut self, position: Option<Position>) {
+        self.position = position;
+    }
+}
+
+/// The aux fields that a dump starts with. Loading reports whatever is wrong with them.
+fn header_of(dump: &[u8]) -> HashMap<Vec<u8>, Vec<u8>> {
+    let (mut fields, Ok(mut reader)) = (HashMap::new(), Reader::new(dump)) else {
+        return HashMap::new();
+    };
+    while let Ok(Some(Record::Aux { name, value })) = reader.next_record() {
+        fields.insert(name.text().to_vec(), value.text().to_vec());
+    }
+    fields
 }
 
 fn unloadable(error: LoadError) -> Unloadable {

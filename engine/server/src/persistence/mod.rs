@@ -9,6 +9,7 @@ mod driver;
 mod info;
 mod log_sign;
 mod reload;
+mod replace;
 mod shutdown;
 mod snapshots;
 mod start;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 use amber_commands::{ClientId, Core, Engine, Error, Synced};
 use amber_persist::Mode;
+use amber_resp::Position;
 
 use crate::config::Config;
 use crate::memory::huge_pages;
@@ -33,6 +35,9 @@ use start::LoadProgress;
 pub(crate) use start::start;
 
 const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
+const LOST_LOG: Error = Error::fixed(
+    "MISCONF The log is closed, and a new one could not be begun yet. The server's log has the cause.",
+);
 
 /// The part that lives under the lock on the data.
 #[derive(Default)]
@@ -57,11 +62,18 @@ pub(crate) struct OpenFolder {
     owes_save: bool,
     /// Something was asked for inside a transaction or a script, and waits for its end.
     has_deferred: bool,
+    /// The log was closed for a replacement that failed, and its next base is not written yet.
+    has_lost_log: bool,
 }
 
 impl Persistence {
     pub(crate) fn open(&mut self) -> Result<&mut OpenFolder, Error> {
         self.open.as_mut().ok_or(LOADING)
+    }
+
+    /// For what runs only after start-up.
+    pub(crate) fn loaded(&mut self) -> &mut OpenFolder {
+        self.open.as_mut().expect("the folder has been loaded")
     }
 
     #[inline]
@@ -85,7 +97,8 @@ impl Persistence {
 
     #[inline]
     pub(crate) fn write_refusal(&self) -> Option<Error> {
-        self.open.as_ref()?.driver.write_refusal()
+        let open = self.open.as_ref()?;
+        open.driver.write_refusal().or(open.has_lost_log.then_some(LOST_LOG))
     }
 
     #[inline]
@@ -112,7 +125,7 @@ impl Persistence {
 
 impl OpenFolder {
     fn data<'a>(&self, core: Core<'a>) -> Data<'a> {
-        Data { core, key_save_delay: self.key_save_delay }
+        Data { core, key_save_delay: self.key_save_delay, version: None }
     }
 
     fn mode(&self) -> Mode {
@@ -132,6 +145,12 @@ impl OpenFolder {
                 self.driver.change(|desk| desk.keeper.turn_off(data));
             }
             _ => {}
+        }
+        self.has_lost_log &= self.mode() == Mode::Starting;
+        let history = |position: Option<Position>| position.map(|position| position.id);
+        let logged = self.driver.look(|desk| desk.keeper.position());
+        if self.mode() == Mode::On && history(logged) != history(data.core.position()) {
+            self.commits.request();
         }
         self.log_sign.show(self.mode() != Mode::On);
         if std::mem::take(&mut self.owes_save) {

@@ -17,16 +17,22 @@ impl OpenFolder {
             self.save_now(data)
                 .map_err(|cause| Error::new(format!("ERR the save failed: {cause}")))?;
         }
-        let mut staging = self.stage_dump(data, how, is_logging).map_err(|cause| {
+        let staging = self.stage_dump(data, how, is_logging).map_err(|cause| {
             tracing::warn!("{cause}");
             Error::fixed("ERR Error trying to load the RDB dump, check server logs.")
         })?;
-        if is_logging && !how.save {
-            // The log no longer leads to the data.
-            self.rewrite_now(data, Some(&mut staging))
-                .map_err(|cause| Error::new(format!("ERR the rewrite failed: {cause}")))?;
+        if how.save {
+            self.serve(data, staging);
+            return Ok(());
         }
-        self.serve(data, staging);
+        // Neither the log nor the history of replication leads to this data.
+        let mut replacement = self.replacement(&data.core);
+        replacement.staging = staging;
+        replacement
+            .write_base()
+            .and_then(|()| self.replace(data, replacement))
+            .map_err(|cause| Error::new(format!("ERR the rewrite failed: {cause}")))?;
+        data.core.forget_history();
         Ok(())
     }
 
@@ -38,6 +44,9 @@ impl OpenFolder {
             Error::fixed("ERR Error trying to load the AOF files, check server logs.")
         })?;
         self.serve(data, staging);
+        if !self.is_logging() {
+            data.core.forget_history();
+        }
         Ok(())
     }
 
@@ -63,7 +72,7 @@ impl OpenFolder {
 
     fn stage_log(&self, data: &mut Data<'_>) -> Result<Staging, String> {
         if self.mode() == Mode::Starting {
-            self.rewrite_now(data, None)?;
+            self.rewrite_now(data)?;
         }
         let end = self.driver.change(|desk| desk.keeper.flush(data));
         let mut staging = staging_for(data);
@@ -81,7 +90,7 @@ impl OpenFolder {
         loaded.map(|()| staging)
     }
 
-    fn serve(&mut self, data: &mut Data<'_>, staging: Staging) {
+    pub(super) fn serve(&mut self, data: &mut Data<'_>, staging: Staging) {
         let (store, tally) = staging.into_parts();
         std::thread::sleep(for_each_key(&store, self.key_load_delay));
         data.core.replace_data(store);

@@ -46,7 +46,7 @@ impl OpenFolder {
             return Err("a snapshot would hold half the writes of the running script".into());
         }
         if needs_base {
-            self.rewrite_now(data, None)?;
+            self.rewrite_now(data)?;
         }
         if saves {
             tracing::info!("Saving the dump before exiting");

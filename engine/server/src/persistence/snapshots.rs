@@ -8,6 +8,7 @@ use std::{io, process, thread};
 use amber_commands::{Core, Error};
 use amber_persist::fork::{self, Child};
 use amber_persist::{Dataset, Kind, NotNow, Order};
+use amber_rdb::Version;
 
 use super::OpenFolder;
 use super::data::Data;
@@ -98,12 +99,13 @@ impl OpenFolder {
     }
 
     /// As in Redis, a dump that is saved by rules does not outlive the data in it.
-    pub(crate) fn flushed_all(&mut self, core: Core<'_>) {
+    pub(crate) fn flushed_all(&mut self) {
         self.owes_save = self.driver.change(|desk| {
             desk.keeper.abort(Kind::Save);
             !desk.keeper.settings().save_rules.is_empty()
         });
-        self.catch_up(core);
+        // A snapshot inside the command would hold its effect, and not count it in its position.
+        self.has_deferred = true;
     }
 }
 
@@ -148,8 +150,13 @@ impl OpenFolder {
     }
 
     /// Forks a child that writes a dump to `sink`, for a replica. [`wait_for`] must follow.
-    pub(crate) fn fork_dump(&mut self, core: Core<'_>, mut sink: &File) -> Result<Child, String> {
-        self.spawn(&mut self.data(core), Some(sink), |data| {
+    pub(crate) fn fork_dump(
+        &mut self,
+        core: Core<'_>,
+        version: Option<Version>,
+        mut sink: &File,
+    ) -> Result<Child, String> {
+        self.spawn(&mut Data { version, ..self.data(core) }, Some(sink), |data| {
             data.write_snapshot(&mut sink, None).map_err(|error| error.to_string())
         })
     }
@@ -194,19 +201,12 @@ impl OpenFolder {
         self.write_now(&order.map_err(|cause| cause.to_string())?, data)
     }
 
-    /// Gives the log a new base on this thread: `replacement`, or else the data that is served.
-    pub(super) fn rewrite_now(
-        &self,
-        data: &mut Data<'_>,
-        replacement: Option<&mut dyn Dataset>,
-    ) -> Result<(), String> {
+    /// Gives the log a new base on this thread.
+    pub(super) fn rewrite_now(&self, data: &mut Data<'_>) -> Result<(), String> {
         self.stop(Kind::Save);
         self.stop(Kind::Rewrite);
         let order = self.begin_now(Kind::Rewrite, data).map_err(|cause| cause.to_string())?;
-        match replacement {
-            Some(replacement) => self.write_now(&order, replacement),
-            None => self.write_now(&order, data),
-        }
+        self.write_now(&order, data)
     }
 
     fn begin_now(&self, kind: Kind, data: &mut Data<'_>) -> Result<Order, NotNow> {
@@ -217,6 +217,10 @@ impl OpenFolder {
         let (kind, process) = (order.kind(), process::id());
         let written = order.write(data, process);
         self.driver.change(|desk| desk.keeper.snapshot_written(order, process, written, now()));
+        self.await_publication(kind)
+    }
+
+    pub(super) fn await_publication(&self, kind: Kind) -> Result<(), String> {
         // A draft that failed must be gone before the next one takes its name.
         self.driver.wait_until(|desk| !desk.is_running(kind) && desk.is_settled());
         self.driver.look(|desk| desk.keeper.attempts(kind).error.clone()).map_or(Ok(()), Err)

@@ -58,13 +58,15 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     let (start, mut staging, key_delay) = server.with_state(|State { host, .. }| {
         let Config { databases, engine, key_load_delay_micros, .. } = &host.config;
         let progress = Arc::clone(&host.persistence.load);
-        let staging = Staging::new(*databases, engine.clone(), progress);
+        let mut staging = Staging::new(*databases, engine.clone(), progress);
+        staging.is_for_replica = host.config.link.primary.is_some();
         (how_to_start(&host.config), staging, Duration::from_micros(*key_load_delay_micros))
     });
     let log_sign = LogSign::new(&start.layout);
     let recover = move || amber_persist::recover(start, &mut staging, now()).map(|k| (k, staging));
     let reports = tokio::spawn(report_progress(server));
     let (mut keeper, staging) = tokio::task::spawn_blocking(recover).await??;
+    let position = staging.position;
     let (store, last_load) = staging.into_parts();
     if !key_delay.is_zero() {
         tokio::time::sleep(for_each_key(&store, key_delay)).await;
@@ -87,10 +89,14 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
         key_load_delay: Duration::ZERO,
         owes_save: false,
         has_deferred: false,
+        has_lost_log: false,
     };
     server.with_state(|State { engine, host }| {
         engine.core().replace_data(store);
         engine.effects().restart(is_logging);
+        if let Some(position) = position {
+            engine.core().resume_at(position);
+        }
         host.persistence.open = Some(open);
         host.persistence.configure(engine.core(), &host.config);
     });

@@ -7,12 +7,17 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::Duration;
 
+use amber_commands::{ClientId, Handshake};
 use amber_persist::fork::Child;
+use amber_rdb::Version;
+use amber_resp::Position;
 use amber_store::Offset;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, timeout_at};
 
 use crate::info::random_id;
 use crate::persistence::wait_for;
@@ -24,61 +29,113 @@ const PIECES_AHEAD: usize = 16;
 
 #[derive(Clone)]
 pub(super) enum Piece {
-    /// The snapshot is of the history with this id.
-    Cut { id: String },
+    Cut(Position),
     /// What goes on the wire.
     Bytes(Bytes),
+    End {
+        has_mark: bool,
+    },
     /// The text of an error reply.
     Failed(String),
 }
 
 #[derive(Default)]
 pub(crate) struct Transfers {
-    /// With whether each can read a snapshot of unknown length.
-    waiting: Mutex<Vec<(bool, mpsc::Sender<Piece>)>>,
+    waiting: Mutex<Vec<Request>>,
     arrived: Notify,
 }
 
-impl Transfers {
-    /// The snapshot is cut after this call. Its end is that of the channel.
-    pub(super) fn join(&self, reads_mark: bool) -> mpsc::Receiver<Piece> {
-        let (sender, pieces) = mpsc::channel(PIECES_AHEAD);
-        self.waiting.lock().push((reads_mark, sender));
-        self.arrived.notify_one();
-        pieces
-    }
+struct Request {
+    client: ClientId,
+    handshake: Handshake,
+    /// Until then it waits for others.
+    due: Instant,
+    pieces: mpsc::Sender<Piece>,
+}
 
-    /// Those that can share the next snapshot.
-    fn next_group(&self) -> Option<Group> {
-        let mut waiting = self.waiting.lock();
-        waiting.retain(|(_, client)| !client.is_closed());
-        let reads_mark = waiting.first()?.0;
-        let alike = waiting.extract_if(.., |(other, _)| *other == reads_mark);
-        Some(Group { reads_mark, clients: alike.map(|(_, client)| client).collect() })
-    }
+/// What clients must agree on to share a snapshot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Form {
+    has_mark: bool,
+    /// In place of the one that `rdb-version auto` picks.
+    version: Option<Version>,
 }
 
 struct Group {
-    reads_mark: bool,
+    form: Form,
     clients: Vec<mpsc::Sender<Piece>>,
 }
 
 struct Snapshot {
     child: Child,
     source: File,
-    id: String,
+    position: Position,
     /// The end of the effects that it holds.
     cut: Offset,
 }
 
-pub(crate) async fn run_transfers(server: &'static Server) {
+impl Transfers {
+    /// The snapshot is cut after this call.
+    pub(super) fn join(
+        &self,
+        server: &Server,
+        client: ClientId,
+        handshake: Handshake,
+    ) -> mpsc::Receiver<Piece> {
+        let delay = server.with_state_or_loan(|state| state.host.config.link.gathering_seconds);
+        let is_replica = handshake.expects_answer && !handshake.wants_only_snapshot;
+        let due = Instant::now() + Duration::from_secs(if is_replica { delay } else { 0 });
+        let (pieces, receiver) = mpsc::channel(PIECES_AHEAD);
+        self.waiting.lock().push(Request { client, handshake, due, pieces });
+        self.arrived.notify_one();
+        receiver
+    }
+
+    async fn until_due(&self) {
+        loop {
+            let due = self.waiting.lock().iter().map(|request| request.due).min();
+            match due {
+                Some(due) if timeout_at(due, self.arrived.notified()).await.is_err() => return,
+                Some(due) if due <= Instant::now() => return,
+                Some(_) => {}
+                None => self.arrived.notified().await,
+            }
+        }
+    }
+
+    /// Forks for a client that is due, and all that can share its snapshot.
+    fn begin(&self, state: &mut State) -> Option<(Group, Result<Snapshot, String>)> {
+        let mut waiting = self.waiting.lock();
+        waiting.retain(|request| !request.pieces.is_closed());
+        let first = waiting.iter().find(|request| request.due <= Instant::now())?;
+        let form = form_for(first.handshake, state);
+        let alike = waiting.extract_if(.., |request| form_for(request.handshake, state) == form);
+        let (ids, clients): (Vec<_>, _) =
+            alike.map(|request| (request.client, request.pieces)).unzip();
+        Some((Group { form, clients }, fork(state, form, &ids)))
+    }
+}
+
+fn form_for(handshake: Handshake, State { engine, host }: &mut State) -> Form {
+    let (store, config) = (engine.core().store, &host.config);
+    let has_field_ttls =
+        || (0..store.databases()).any(|db| store.counts(db).with_expiring_parts > 0);
+    // A backup is to load wherever this server's own dump does.
+    let is_valkey = handshake.is_valkey() && !handshake.wants_only_snapshot;
+    Form {
+        has_mark: handshake.reads_mark
+            && (config.link.is_diskless || handshake.wants_only_snapshot),
+        version: (is_valkey && has_field_ttls()).then_some(Version::VALKEY_9),
+    }
+}
+
+pub(super) async fn run(server: &'static Server) {
     let transfers = &server.shared.transfers;
     loop {
-        let Some(mut group) = transfers.next_group() else {
-            transfers.arrived.notified().await;
+        transfers.until_due().await;
+        let Some((mut group, snapshot)) = server.with_state(|state| transfers.begin(state)) else {
             continue;
         };
-        let snapshot = server.with_state(|state| fork(state, group.reads_mark));
         // Nobody sees what a crash could take back.
         let secured = server.shared.gate.reach(snapshot.as_ref().map_or(0, |made| made.cut)).await;
         let send = move || {
@@ -91,25 +148,32 @@ pub(crate) async fn run_transfers(server: &'static Server) {
                 }
                 (Err(cause), _) => Err(cause),
             };
-            match sent {
-                Ok(()) => tracing::info!("A snapshot was sent"),
+            let last = match sent {
+                Ok(()) => {
+                    tracing::info!("A snapshot was sent");
+                    Piece::End { has_mark: group.form.has_mark }
+                }
                 Err(cause) => {
                     tracing::warn!("A snapshot could not be sent: {cause}");
-                    group.send(Piece::Failed(format!("ERR no snapshot was made: {cause}"))).ok();
+                    Piece::Failed(format!("ERR no snapshot was made: {cause}"))
                 }
-            }
+            };
+            // A client that has gone needs to be told nothing.
+            group.send(last).ok();
         };
         tokio::task::spawn_blocking(send).await.expect("a panic ends the process");
     }
 }
 
-fn fork(State { engine, host }: &mut State, reads_mark: bool) -> Result<Snapshot, String> {
-    let (source, sink) = channel(reads_mark, &host.config.layout.folder)
+fn fork(state: &mut State, form: Form, clients: &[ClientId]) -> Result<Snapshot, String> {
+    let State { engine, host } = state;
+    let (source, sink) = channel(form.has_mark, &host.config.layout.folder)
         .map_err(|error| format!("there is nowhere to write it: {error}"))?;
     let folder = host.persistence.open().map_err(|error| error.to_string())?;
-    let child = folder.fork_dump(engine.core(), &sink)?;
-    tracing::info!("A snapshot for a client is being made by pid {}", child.id());
-    Ok(Snapshot { child, source, id: host.vitals.run_id.clone(), cut: engine.effects().end() })
+    let child = folder.fork_dump(engine.core(), form.version, &sink)?;
+    tracing::info!("A snapshot for {} clients is being made by pid {}", clients.len(), child.id());
+    let position = engine.begin_snapshot_for(clients);
+    Ok(Snapshot { child, source, position, cut: engine.effects().end() })
 }
 
 /// The end to read, and the end to write.
@@ -123,10 +187,11 @@ fn channel(is_pipe: bool, folder: &Path) -> io::Result<(File, File)> {
 }
 
 impl Group {
-    fn send_all(&mut self, Snapshot { child, mut source, id, .. }: Snapshot) -> Result<(), String> {
+    fn send_all(&mut self, snapshot: Snapshot) -> Result<(), String> {
+        let Snapshot { child, mut source, position, .. } = snapshot;
         let text = |text: String| Piece::Bytes(text.into());
-        let announced = self.send(Piece::Cut { id });
-        let sent = if self.reads_mark {
+        let announced = self.send(Piece::Cut(position));
+        let sent = if self.form.has_mark {
             let mark = random_id();
             let copied = announced
                 .and_then(|()| self.send(text(format!("$EOF:{mark}\r\n"))))

@@ -6,7 +6,6 @@ use super::is_first_of;
 use crate::ClientId;
 use crate::families::prelude::*;
 use crate::pause::Scope;
-use crate::table;
 
 const UNBLOCKED: Error = Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK");
 
@@ -47,25 +46,8 @@ pub(super) fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if is_blocked && as_timeout {
         cx.shared.waiters.cut_short.push_back(id);
     } else if is_blocked {
-        fail_wait(cx, id);
+        cx.shared.fail_wait(id, &UNBLOCKED);
     }
     cx.reply.flag(is_blocked);
     Ok(())
-}
-
-fn fail_wait(cx: &mut Context<'_>, id: ClientId) {
-    let shared = &mut *cx.shared;
-    let Some(client) = shared.clients.get_mut(id) else { return };
-    let Some(blocked) = client.session.blocked.take() else { return };
-    shared.waiters.remove(id, client.session.db, &blocked.wait);
-    shared.stats.count_error(UNBLOCKED.text());
-    if let Some(command) = table::find(&blocked.command.words()) {
-        let stats = &mut shared.stats.commands[command.id];
-        stats.calls += 1;
-        stats.failed += 1;
-    }
-    if client.session.replies.wants_next() {
-        client.output.push_error(UNBLOCKED.text());
-    }
-    (client.wake)();
 }

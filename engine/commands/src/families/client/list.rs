@@ -140,7 +140,8 @@ impl Line<'_> {
         let (session, tracker) = (self.session, self.tracker());
         let flags = [
             ('O', self.shared.monitors.contains(&session.id)),
-            ('S', session.is_replica),
+            ('S', session.replica.is_some()),
+            ('M', session.is_primary),
             ('P', session.kind() == ClientKind::PubSub),
             ('x', session.transaction.is_some()),
             ('b', session.blocked.is_some()),

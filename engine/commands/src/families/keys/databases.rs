@@ -84,8 +84,7 @@ pub(super) fn flushall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     check_flush_mode(args)?;
     (0..cx.db.store().databases()).for_each(|db| flush(cx, db));
     log_flush(cx, args);
-    let (host, core) = cx.host();
-    host.flushed_all(core);
+    cx.host.flushed_all();
     cx.reply.ok();
     Ok(())
 }

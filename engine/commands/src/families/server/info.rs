@@ -78,7 +78,7 @@ fn clients(cx: &mut Context<'_>, info: &mut Info) {
         others.chain([&*cx.session]).filter(|session| test(session)).count()
     };
     let (blocking_keys, on_no_key) = shared.waiters.key_counts();
-    info.field("connected_clients", shared.clients.len());
+    info.field("connected_clients", shared.clients.len() - shared.replication.replicas.len());
     info.field("blocked_clients", count(|session| session.blocked.is_some()));
     info.field("tracking_clients", shared.tracking.client_count());
     info.field("pubsub_clients", count(|session| !session.subscriptions.is_empty()));
@@ -101,6 +101,9 @@ fn stats(cx: &mut Context<'_>, info: &mut Info) {
     let (stats, counters) = (&cx.shared.stats, cx.db.store().counters);
     info.field("total_connections_received", stats.connections);
     info.field("total_commands_processed", stats.total_calls());
+    info.field("sync_full", stats.syncs.full);
+    info.field("sync_partial_ok", stats.syncs.partial);
+    info.field("sync_partial_err", stats.syncs.refused);
     info.field("expired_subkeys", counters.expired_fields);
     info.field("expired_keys", counters.expired_keys);
     info.field("evicted_keys", counters.evicted_keys);
@@ -118,11 +121,8 @@ fn stats(cx: &mut Context<'_>, info: &mut Info) {
     }
 }
 
-fn replication(_: &mut Context<'_>, info: &mut Info) {
-    info.field("role", "master");
-    info.field("connected_slaves", 0);
-    info.field("master_failover_state", "no-failover");
-    info.field("master_repl_offset", 0);
+fn replication(cx: &mut Context<'_>, info: &mut Info) {
+    crate::replication::describe(cx.shared, info);
 }
 
 fn command_stats(cx: &mut Context<'_>, info: &mut Info) {

@@ -5,6 +5,7 @@ mod config;
 mod debug;
 mod info;
 mod latency;
+mod roles;
 mod slowlog;
 mod standalone;
 mod sync;
@@ -24,9 +25,15 @@ pub(super) fn family() -> Family {
         Command::new("time", Exactly(1), ANY_TIME | FAST, time),
         Command::new("lolwut", AtLeast(1), READONLY | FAST, lolwut),
     ];
-    for rows in
-        [command::rows, config::rows, latency::rows, slowlog::rows, standalone::rows, sync::rows]
-    {
+    for rows in [
+        command::rows,
+        config::rows,
+        latency::rows,
+        roles::rows,
+        slowlog::rows,
+        standalone::rows,
+        sync::rows,
+    ] {
         commands.extend(rows());
     }
     Family { group: "server", category: Categories::empty(), commands }

@@ -1,22 +1,14 @@
-//! The commands of replication, clusters and modules, answered as a lone primary does.
+//! The commands of clusters and modules, answered as a server without them does.
 
 use super::ANY_TIME;
-use crate::blocking::Wait;
 use crate::families::prelude::*;
 use crate::table::{Begin, Find, KeyList};
 
 pub(super) fn rows() -> Vec<Command> {
     let (connection, dangerous) = (Categories::CONNECTION, Categories::DANGEROUS);
-    let changes_role = ADMIN | NOSCRIPT | STALE | Flags::NO_ASYNC_LOADING;
     let of_cluster =
         |name, flags| Command::new(name, Exactly(1), flags, no_cluster).acl(connection);
     let mut rows = vec![
-        Command::new("role", Exactly(1), NOSCRIPT | ANY_TIME | FAST, role)
-            .acl(Categories::ADMIN | dangerous),
-        Command::new("wait", Exactly(3), BLOCKING, wait).acl(connection),
-        Command::new("replicaof", Exactly(3), changes_role, replica_of),
-        Command::new("slaveof", Exactly(3), changes_role, replica_of),
-        Command::new("failover", AtLeast(1), ADMIN | NOSCRIPT | STALE, failover),
         Command::new("migrate", AtLeast(6), WRITE, migrate)
             .key(3, RW | ACCESS | DELETE)
             .key_spec(Begin::Unknown, Find::Unknown, RW | ACCESS | DELETE | KeyFlags::INCOMPLETE)
@@ -37,35 +29,6 @@ pub(super) fn rows() -> Vec<Command> {
         rows.push(row.help("", "Say that this server is not part of a cluster."));
     }
     rows
-}
-
-fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.array(3);
-    cx.reply.bulk("master");
-    cx.reply.int(0);
-    cx.reply.array(0);
-    Ok(())
-}
-
-fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let replicas = args::int(args[1])?;
-    let deadline = args::deadline_in_millis(args[2], cx.db.now())?;
-    if replicas <= 0 || !cx.block(args, Wait::Log, deadline) {
-        cx.reply.count(0);
-    }
-    Ok(())
-}
-
-fn replica_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if !(args[1].eq_ignore_ascii_case(b"NO") && args[2].eq_ignore_ascii_case(b"ONE")) {
-        return Err(Error::fixed("ERR replication is not supported by this version of AmberKV"));
-    }
-    cx.reply.ok();
-    Ok(())
-}
-
-fn failover(_: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    Err(Error::fixed("ERR FAILOVER requires connected replicas."))
 }
 
 fn migrate(_: &mut Context<'_>, _: Args<'_>) -> Outcome {

@@ -88,6 +88,7 @@ impl Dataset for Strings {
         std::mem::swap(&mut self.effects, buffer);
         let last_db = self.selected.unwrap_or(0);
         Taken {
+            position: None,
             first_db: std::mem::replace(&mut self.first_db, last_db),
             last_db,
             end: self.offset,

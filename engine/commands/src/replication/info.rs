@@ -1,0 +1,100 @@
+//! `INFO replication` and `ROLE`.
+
+use amber_resp::{HistoryId, Reply};
+
+use super::{Handover, Link, Phase, Source, Stage};
+use crate::Info;
+use crate::engine::Shared;
+
+pub(crate) fn describe(shared: &Shared, info: &mut Info) {
+    let (replication, feed) = (&shared.replication, &shared.effects.feed);
+    info.field("role", if replication.link.is_some() { "slave" } else { "master" });
+    if let Some(link) = &replication.link {
+        describe_link(link, shared, info);
+    }
+    info.field("connected_slaves", replication.replicas.len());
+    if shared.needs_replicas() {
+        info.field("min_slaves_good_slaves", shared.good_replicas());
+    }
+    for (number, (session, replica)) in shared.replicas().enumerate() {
+        let state = match replica.stage {
+            Stage::AwaitingFork => "wait_bgsave",
+            Stage::ReceivingSnapshot => "send_bulk",
+            Stage::Loading | Stage::Streaming => "online",
+        };
+        let (address, lag) = (session.replica_address(), session.lag(shared.now()));
+        let (host, port, offset) = (address.host, address.port, replica.acked.unwrap_or(0));
+        info.field(
+            format_args!("slave{number}"),
+            format_args!("ip={host},port={port},state={state},offset={offset},lag={lag}"),
+        );
+    }
+    let failover = match replication.handover {
+        Some(Handover::Failover(_)) => "waiting-for-sync",
+        Some(Handover::Switching) => "failover-in-progress",
+        _ => "no-failover",
+    };
+    let is_active = feed.source != Source::Nothing;
+    info.field("master_failover_state", failover);
+    info.field("master_replid", feed.id);
+    info.field("master_replid2", feed.former.map_or(HistoryId::NONE, |(id, _)| id));
+    info.field("master_repl_offset", feed.end);
+    info.field("second_repl_offset", feed.former.map_or(-1, |(_, end)| end as i64 + 1));
+    info.field("repl_backlog_active", u8::from(is_active));
+    info.field("repl_backlog_size", shared.settings.replication.backlog_size);
+    info.field("repl_backlog_first_byte_offset", feed.start() + u64::from(is_active));
+    info.field("repl_backlog_histlen", feed.end - feed.start());
+}
+
+fn describe_link(link: &Link, shared: &Shared, info: &mut Info) {
+    let (settings, is_up) = (&shared.settings.replication, link.phase == Phase::Up);
+    let seconds_since = |time: Option<i64>| time.map_or(-1, |time| (shared.now() - time) / 1000);
+    info.field("master_host", &link.primary.host);
+    info.field("master_port", link.primary.port);
+    info.field("master_link_status", if is_up { "up" } else { "down" });
+    info.field("master_last_io_seconds_ago", seconds_since(is_up.then_some(link.heard_at)));
+    info.field("master_sync_in_progress", u8::from(matches!(link.phase, Phase::Syncing(_))));
+    info.field("slave_read_repl_offset", shared.effects.feed.end);
+    info.field("slave_repl_offset", shared.effects.feed.end);
+    if let Phase::Syncing(received) = link.phase {
+        info.field("master_sync_read_bytes", received);
+    }
+    if !is_up {
+        info.field("master_link_down_since_seconds", seconds_since(link.down_since));
+    }
+    let is_halted = link.phase == Phase::Halted;
+    info.field("master_link_halted", u8::from(is_halted));
+    if let Some(error) = &link.error {
+        info.cause("master_link_error", error);
+    }
+    // Sentinel never promotes a replica of priority 0.
+    info.field("slave_priority", if is_halted { 0 } else { settings.priority });
+    info.field("slave_read_only", u8::from(settings.is_read_only));
+    info.field("replica_announced", u8::from(settings.is_announced));
+}
+
+pub(crate) fn describe_role(shared: &Shared, reply: &mut Reply) {
+    let offset = shared.effects.feed.end as i64;
+    if let Some(Link { primary, phase, .. }) = &shared.replication.link {
+        reply.array(5);
+        reply.bulk("slave");
+        reply.bulk(&primary.host);
+        reply.int(primary.port.into());
+        reply.bulk(match phase {
+            Phase::Down | Phase::Halted => "connect",
+            Phase::Connecting => "connecting",
+            Phase::Syncing(_) => "sync",
+            Phase::Up => "connected",
+        });
+        return reply.int(if *phase == Phase::Up { offset } else { -1 });
+    }
+    let online = || shared.replicas().filter(|(_, replica)| replica.stage >= Stage::Loading);
+    reply.array(3);
+    reply.bulk("master");
+    reply.int(offset);
+    reply.array(online().count());
+    for (session, replica) in online() {
+        let (address, acked) = (session.replica_address(), replica.acked.unwrap_or(0));
+        reply.bulks([address.host, address.port.to_string(), acked.to_string()]);
+    }
+}

@@ -1,0 +1,157 @@
+//! Connects to the primary and asks for its stream, again and again.
+
+use std::convert::Infallible;
+use std::io::{self, BufRead};
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use amber_commands::{Address, Endpoints, Resume};
+use amber_resp::client::{Client, Value};
+use amber_resp::sync::Answer;
+use amber_tls::rustls::pki_types::ServerName;
+use bstr::ByteSlice;
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+
+use super::wire::{Attempt, Wire};
+use super::{full_sync, stream};
+use crate::config::Config;
+use crate::connection::Stream;
+use crate::listen::{tcp, tls};
+use crate::server::{Server, State};
+
+/// From the beginning of one attempt to that of the next.
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// Each snapshot that comes to nothing doubles that, up to so many times: it costs a fork.
+const MAX_DOUBLINGS: u32 = 6;
+/// Valkey sends its own format, which field TTLs need, only to a replica of this version.
+const VALKEY_VERSION: &str = "9.1.0";
+
+pub(super) fn keep_following(server: &'static Server, runtime: &Handle) -> ! {
+    let mut wasted_snapshots = 0;
+    loop {
+        let (attempt, wanted) = server.with_state(|State { engine, host }| {
+            let number = *server.shared.primary_changes.borrow();
+            let seconds = host.config.engine.replication.timeout_seconds;
+            let patience = Duration::from_secs(seconds as u64);
+            let wanted = engine.begin_link().map(|primary| (primary, host.config.clone()));
+            (Attempt { server, runtime, number, patience }, wanted)
+        });
+        let began = Instant::now();
+        let is_current = if let Some((primary, config)) = wanted {
+            let Err(error) = follow(attempt, &primary, &config, &mut wasted_snapshots);
+            let pause = RETRY_AFTER * (1 << wasted_snapshots.min(MAX_DOUBLINGS));
+            let rest = async {
+                tokio::time::sleep(pause.saturating_sub(began.elapsed())).await;
+                Ok(())
+            };
+            attempt
+                .with_state(|State { engine, host }| engine.link_down(error.to_string(), host))
+                .and_then(|()| attempt.run(rest))
+        } else {
+            attempt.run(std::future::pending())
+        };
+        if is_current.is_err() {
+            wasted_snapshots = 0;
+        }
+    }
+}
+
+fn follow(
+    attempt: Attempt<'_>,
+    primary: &Address,
+    config: &Config,
+    wasted_snapshots: &mut u32,
+) -> io::Result<Infallible> {
+    let (stream, endpoints) = attempt.run(attempt.in_time(connect(primary, config)))?;
+    let mut client = Client::new(Wire { attempt, stream });
+    introduce(&mut client, config)?;
+    let resume = attempt.with_state(|state| state.engine.resume_point())?;
+    match ask(&mut client, resume)? {
+        Answer::Refused(error) => return Err(refusal(&error)),
+        Answer::Continue { id } => {
+            if !attempt.with_state(|state| state.engine.link_continues(id))? {
+                return Err(io::Error::other("it offers to resume what was never begun"));
+            }
+            tracing::info!("The primary {primary} resumes where the data ends");
+        }
+        Answer::Full { id, offset } => {
+            tracing::info!("The primary {primary} is sending a snapshot");
+            *wasted_snapshots = wasted_snapshots.saturating_add(1);
+            full_sync::receive(attempt, client.stream(), id, offset)?;
+        }
+    }
+    *wasted_snapshots = 0;
+    let reader = client.stream();
+    let received = reader.buffer().into();
+    attempt.run(stream::follow(attempt, &mut reader.get_mut().stream, received, endpoints))
+}
+
+async fn connect(primary: &Address, config: &Config) -> io::Result<(Stream, Endpoints)> {
+    let tls = tls::connector(config).map_err(io::Error::other)?;
+    let socket = TcpStream::connect((primary.host.as_str(), primary.port)).await?;
+    tcp::tune(&socket, config.keepalive_seconds)?;
+    let (remote, local) = (socket.peer_addr()?.to_string(), socket.local_addr()?.to_string());
+    let endpoints = Endpoints { remote, local, fd: socket.as_raw_fd(), ..Endpoints::default() };
+    let Some(tls) = tls else { return Ok((Box::new(socket), endpoints)) };
+    let name = ServerName::try_from(primary.host.clone()).map_err(io::Error::other)?;
+    Ok((Box::new(tls.connect(name, socket).await?), endpoints))
+}
+
+fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<()> {
+    let link = &config.link;
+    if !link.password.is_empty() {
+        let words = [b"AUTH", &link.user[..], &link.password];
+        let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
+        // The error is not quoted, as it may repeat the password.
+        if let Value::Error(_) = client.call(&words)? {
+            return Err(io::Error::other("it refuses AUTH. Check masterauth and masteruser"));
+        }
+    }
+    let tls_port = if link.uses_tls { config.tls.port } else { 0 };
+    let port = [link.announced_port, tls_port].into_iter().find(|port| *port != 0);
+    let port = port.unwrap_or(config.port).to_string();
+    let facts: [[&[u8]; 2]; _] = [
+        [b"listening-port", port.as_bytes()],
+        [b"ip-address", &link.announced_host],
+        [b"capa", b"eof"],
+        [b"capa", b"psync2"],
+        [b"capa", b"amberkv"],
+        [b"version", VALKEY_VERSION.as_bytes()],
+    ];
+    let facts: Vec<_> = facts.into_iter().filter(|[_, value]| !value.is_empty()).collect();
+    facts.iter().for_each(|&[name, value]| client.queue(&[b"REPLCONF", name, value]));
+    // A primary does without what it does not know, and any other error will meet `PSYNC` too.
+    facts.iter().try_for_each(|_| client.receive().map(drop))
+}
+
+fn ask(client: &mut Client<Wire<'_>>, resume: Resume) -> io::Result<Answer> {
+    let mut words = match resume.held {
+        Some((id, offset)) => vec!["PSYNC".into(), id.to_string(), (offset + 1).to_string()],
+        None => ["PSYNC", "?", "-1"].map(String::from).to_vec(),
+    };
+    words.extend(resume.is_failover.then(|| "FAILOVER".into()));
+    client.queue(&words);
+    client.flush()?;
+    past_signs_of_life(client.stream(), Answer::read)
+}
+
+pub(super) fn past_signs_of_life<T>(
+    input: &mut dyn BufRead,
+    read: fn(&mut dyn BufRead) -> io::Result<Option<T>>,
+) -> io::Result<T> {
+    loop {
+        if let Some(found) = read(input)? {
+            return Ok(found);
+        }
+    }
+}
+
+fn refusal(error: &[u8]) -> io::Error {
+    let hint = match error.split_str(" ").next() {
+        Some(b"NOAUTH") => " Set masterauth",
+        Some(b"NOPERM") => ". The user needs +psync and +replconf",
+        _ => "",
+    };
+    io::Error::other(format!("it refuses PSYNC: {:.200}{hint}", error.to_str_lossy()))
+}

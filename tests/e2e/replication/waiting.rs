@@ -1,0 +1,40 @@
+//! What `WAIT` and `WAITAOF` vouch for, and what a replica is sent when.
+
+use super::*;
+
+#[test]
+fn waitaof_counts_a_replica_only_once_it_has_synced() {
+    let (primary, replica) = pair(&["--appendfsync", "no"]);
+    let (mut p, mut r) = (primary.connect(), replica.connect());
+    p.transcript("SET k 1 => OK\nWAIT 1 0 => 1\nWAIT 2 20 => 1\nWAITAOF 0 1 200 => [0, 0]");
+    r.expect("CONFIG SET appendfsync everysec", "OK");
+    p.expect("WAITAOF 0 1 0", "[0, 1]");
+    r.expect("CONFIG SET appendonly no", "OK");
+    p.transcript("SET k 2 => OK\nWAIT 1 0 => 1\nWAITAOF 0 1 200 => [0, 0]");
+    r.expect("CONFIG SET appendonly yes appendfsync always", "OK");
+    p.expect("WAITAOF 0 1 0", "[0, 1]");
+    p.transcript("SET k 3 => OK\nWAITAOF 0 1 0 => [0, 1]");
+    replica.kill().args(&[]).start().connect().expect("GET k", "\"3\"");
+}
+
+#[test]
+fn a_write_that_the_log_cannot_take_reaches_no_replica_and_is_not_acknowledged() {
+    let small_files: &[_] = &["prlimit", "--fsize=8000000"];
+    for is_primary_stuck in [true, false] {
+        let start =
+            |is_stuck| if is_stuck { launch(&[]).under(small_files) } else { launch(&[]) }.start();
+        let (primary, replica) = (start(is_primary_stuck), start(!is_primary_stuck));
+        attach(&replica, primary.port());
+        let mut p = primary.connect();
+        p.transcript("SET k 1 => OK\nWAIT 1 0 => 1");
+        let reply = p.call_words(&["SET", "large", &"x".repeat(9_000_000)]).to_string();
+        assert_eq!(reply.starts_with("-MISCONF"), is_primary_stuck, "{reply}");
+        if !is_primary_stuck {
+            wait_for_field(&replica, "aof_last_write_status", "err");
+        }
+        p.expect("WAIT 1 300", "0");
+        if is_primary_stuck {
+            replica.connect().expect("DBSIZE", "1");
+        }
+    }
+}
