@@ -1,6 +1,6 @@
 //! Finds the keys and libraries of a dump that the server has already.
 
-use amber_cli::{Counted, Escaped, Failure, Server, Time, refusal};
+use amber_cli::{Counted, Escaped, Failure, Recipient, Time, refusal};
 use amber_rdb::{Key, Reader, Record};
 use amber_resp::client::Value;
 
@@ -20,7 +20,7 @@ struct Survey {
 }
 
 /// Fails if there are any, unless the job has a rule for them.
-pub(super) fn find(dump: &Dump, server: &mut Server, job: &Job) -> Result<Vec<bool>, Failure> {
+pub(super) fn find(dump: &Dump, server: &mut Recipient, job: &Job) -> Result<Vec<bool>, Failure> {
     let (mut survey, unread, Time(now)) = (Survey::default(), |e| dump.failure(&e), Time::now());
     let (mut reader, mut db) = (Reader::new(dump.bytes()).map_err(unread)?, 0);
     while let Some(record) = reader.next_record().map_err(unread)? {
@@ -31,13 +31,13 @@ pub(super) fn find(dump: &Dump, server: &mut Server, job: &Job) -> Result<Vec<bo
                 db = selected;
             }
             Record::Key(key, _) => {
-                server.queue(db, &[b"EXISTS", key.header.name]);
+                server.queue(db, Some(key.header.name), &[b"EXISTS", key.header.name]);
                 let is_alive = key.header.expires_at.is_none_or(|at| at >= now);
                 survey.asked.push(is_alive.then(|| describe(&key)));
             }
             Record::Function(source) if job.sends_libraries() => {
                 let name = library_name(&source.text());
-                server.queue(db, &[b"FUNCTION", b"LIST", b"LIBRARYNAME", &name.0]);
+                server.queue(db, None, &[b"FUNCTION", b"LIST", b"LIBRARYNAME", &name.0]);
                 survey.asked.push(Some(format!("the library \"{name:.60}\"")));
             }
             Record::ModuleAux(module) => {
@@ -67,7 +67,7 @@ pub(super) fn describe(key: &Key<'_>) -> String {
 }
 
 impl Survey {
-    fn settle(&mut self, server: &mut Server) -> Result<(), Failure> {
+    fn settle(&mut self, server: &mut Recipient) -> Result<(), Failure> {
         for (reply, subject) in server.exchange()?.into_iter().zip(self.asked.drain(..)) {
             if let Some(error) = refusal(&reply) {
                 let (server, subject) = (server.name(), subject.as_deref().unwrap_or("a key"));

@@ -4,13 +4,14 @@
 //! that whatever can be foreseen fails before anything is written.
 
 mod clashes;
+mod draft_name;
 mod sender;
 
 use std::fmt;
 use std::num::NonZeroU32;
 
 use amber_cli::{
-    Answer, Counted, Failure, Filter, Loss, Server, ServerArgs, Target, TargetArgs, no_scratch,
+    Answer, Counted, Failure, Filter, Loss, Recipient, ServerArgs, Target, TargetArgs, no_scratch,
     print_report,
 };
 use amber_disk::Mapping;
@@ -20,7 +21,7 @@ use serde::Serialize;
 use crate::convert::{self, Ttl, convert_with};
 use crate::{Dump, Input};
 
-/// Load a dump's keys into a running server of any version
+/// Load a dump's keys into a running server or cluster of any version
 #[derive(clap::Args)]
 pub struct Command {
     #[command(flatten)]
@@ -100,12 +101,12 @@ impl Command {
 }
 
 /// Sends all of `dump`.
-pub fn replay(dump: &Dump, server: &mut Server, rules: &Rules) -> Result<Replayed, Failure> {
+pub fn replay(dump: &Dump, server: &mut Recipient, rules: &Rules) -> Result<Replayed, Failure> {
     Job { rules: rules.clone(), ..Job::default() }.run(dump, server)
 }
 
 impl Job {
-    fn run(&self, dump: &Dump, server: &mut Server) -> Result<Replayed, Failure> {
+    fn run(&self, dump: &Dump, server: &mut Recipient) -> Result<Replayed, Failure> {
         let dump = self.convert_for(server, dump)?;
         let existing = clashes::find(&dump, server, self)?;
         sender::send(&dump, server, self, &existing)
@@ -116,7 +117,7 @@ impl Job {
         !self.filter.is_active()
     }
 
-    fn convert_for(&self, server: &mut Server, dump: &Dump) -> Result<Dump, Failure> {
+    fn convert_for(&self, server: &mut Recipient, dump: &Dump) -> Result<Dump, Failure> {
         let mut target = match self.rules.target {
             Some(target) => TargetArgs { to: Some(target), ..TargetArgs::default() },
             None => identify(server)?,
@@ -130,7 +131,7 @@ impl Job {
     }
 }
 
-fn identify(server: &mut Server) -> Result<TargetArgs, Failure> {
+fn identify(server: &mut Recipient) -> Result<TargetArgs, Failure> {
     let info = server.call(&[b"INFO", b"server"])?;
     let info = String::from_utf8_lossy(info.as_bytes().unwrap_or_default());
     let version = |field: &str| {

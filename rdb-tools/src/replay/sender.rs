@@ -7,14 +7,14 @@ use std::io::{self, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use amber_cli::{Counted, Failure, Server, Time, refusal};
+use amber_cli::{Counted, Failure, Recipient, Time, refusal};
 use amber_rdb::commands::Rebuilder;
 use amber_rdb::{Key, KeyHeader, Kind, Part, Reader, Record, ValueReader};
 use amber_resp::client::Value;
 use amber_resp::parse_command;
 
 use super::clashes::describe;
-use super::{Job, Replayed};
+use super::{Job, Replayed, draft_name};
 use crate::{Dump, library_name};
 
 const MAX_DRAFTS: usize = 500;
@@ -23,10 +23,10 @@ const CLOCK_SLACK_MS: i64 = 5000;
 const EVICTED: &str = "it was evicted or removed while it was being built. Check `maxmemory`";
 
 struct Sender<'a> {
-    server: &'a mut Server,
+    server: &'a mut Recipient,
     job: &'a Job,
-    /// Ends the name of each draft, which so keeps its key's prefix and hash tag.
-    draft_suffix: String,
+    /// Follows the key in the name of each draft.
+    draft_mark: String,
     drafts: Vec<Draft>,
     awaited: Vec<(Step, String)>,
     report: Replayed,
@@ -62,14 +62,14 @@ impl Step {
 /// `exists` tells of each key and library in turn whether the server had it.
 pub(super) fn send(
     dump: &Dump,
-    server: &mut Server,
+    server: &mut Recipient,
     job: &Job,
     exists: &[bool],
 ) -> Result<Replayed, Failure> {
     let report = Replayed { server: server.name(), dry_run: job.dry_run, ..Replayed::default() };
-    let draft_suffix = format!(":replay-draft-{:08x}", fastrand::u32(..));
+    let draft_mark = format!(":replay-draft-{:08x}", fastrand::u32(..));
     let mut sender =
-        Sender { server, job, draft_suffix, drafts: Vec::new(), awaited: Vec::new(), report };
+        Sender { server, job, draft_mark, drafts: Vec::new(), awaited: Vec::new(), report };
     match sender.send_all(dump, exists) {
         Err(Failure::Unable(cause)) => Err(sender.give_up(&cause)),
         other => other.map(|()| sender.report),
@@ -99,7 +99,7 @@ impl Sender<'_> {
                     if self.wants(Step::Library, exists.next() == Some(&true)) {
                         let subject = format!("the library \"{:.60}\"", library_name(&source));
                         let words: [&[u8]; 4] = [b"FUNCTION", b"LOAD", b"REPLACE", &source];
-                        self.queue(0, &words, Step::Library, subject)?;
+                        self.queue(0, None, &words, Step::Library, subject)?;
                     }
                 }
                 _ => {}
@@ -150,7 +150,7 @@ impl Sender<'_> {
             let mut words = vec![b"SET", name, &text];
             words.extend(expiry.iter().flat_map(|at| [b"PXAT", at.as_bytes()]));
             words.extend((!self.job.rules.replace).then_some(b"NX".as_slice()));
-            return self.queue(db, &words, Step::ANY_KEY, subject);
+            return self.queue(db, Some(name), &words, Step::ANY_KEY, subject);
         }
         let draft_name = self.draft_name(name);
         let length = lasting_length(value).map_err(|error| dump.failure(&error))?;
@@ -159,7 +159,7 @@ impl Sender<'_> {
             _ => key.header.expires_at.unwrap_or(i64::MAX),
         };
         self.drafts.push(Draft { db, name: name.to_vec(), subject: subject.clone(), ends });
-        let mut pieces = Pieces { sender: self, db, subject: subject.clone(), failure: None };
+        let mut pieces = Pieces { sender: self, db, key: name, subject: subject.clone(), failure: None };
         let mut rebuilder = Rebuilder::new(&mut pieces).with_idempotency();
         let draft = Key { header: KeyHeader { name: &draft_name, ..key.header }, ..key };
         let built = rebuilder.key(&draft, value).and_then(|()| Ok(rebuilder.finish().map(drop)?));
@@ -167,6 +167,7 @@ impl Sender<'_> {
         if let Some((count, least)) = length {
             self.queue(
                 db,
+                Some(name),
                 &[count.as_bytes(), &draft_name],
                 Step::Length { least, ends },
                 subject,
@@ -176,7 +177,10 @@ impl Sender<'_> {
     }
 
     fn draft_name(&self, name: &[u8]) -> Vec<u8> {
-        [name, self.draft_suffix.as_bytes()].concat()
+        match self.server.is_cluster() {
+            true => draft_name::in_same_slot(name, &self.draft_mark),
+            false => [name, self.draft_mark.as_bytes()].concat(),
+        }
     }
 
     /// Gives the drafts their names. One whose name was taken meanwhile is removed.
@@ -185,7 +189,7 @@ impl Sender<'_> {
         for Draft { db, name, subject, ends } in &self.drafts {
             let draft = self.draft_name(name);
             let rename = if self.job.rules.replace { "RENAME" } else { "RENAMENX" };
-            self.server.queue(*db, &[rename.as_bytes(), &draft, name]);
+            self.server.queue(*db, Some(name), &[rename.as_bytes(), &draft, name]);
             self.awaited.push((Step::Key { ends: *ends }, subject.clone()));
         }
         let skipped = self.report.skipped;
@@ -200,11 +204,12 @@ impl Sender<'_> {
     fn queue(
         &mut self,
         db: u32,
+        key: Option<&[u8]>,
         words: &[&[u8]],
         step: Step,
         subject: String,
     ) -> Result<(), Failure> {
-        self.server.queue(db, words);
+        self.server.queue(db, key, words);
         self.awaited.push((step, subject));
         if self.server.is_full() { self.settle() } else { Ok(()) }
     }
@@ -243,7 +248,7 @@ impl Sender<'_> {
     /// Tells whether the server has done it.
     fn remove_drafts(&mut self) -> Result<bool, Failure> {
         for Draft { db, name, .. } in &self.drafts {
-            self.server.queue(*db, &[b"DEL", &self.draft_name(name)]);
+            self.server.queue(*db, Some(name), &[b"DEL", &self.draft_name(name)]);
         }
         Ok(self.server.exchange()?.iter().all(|reply| refusal(reply).is_none()))
     }
@@ -251,7 +256,7 @@ impl Sender<'_> {
     fn give_up(&mut self, cause: &str) -> Failure {
         let leftovers = match self.remove_drafts() {
             Ok(true) => String::new(),
-            _ => format!(" Delete any keys that match *{}.", self.draft_suffix),
+            _ => format!(" Delete any keys that match *{}*.", self.draft_mark),
         };
         let rule = if self.job.rules.replace { "--replace" } else { "--skip-existing" };
         Failure::Unable(format!(
@@ -292,6 +297,7 @@ fn lasting_length(
 struct Pieces<'a, 'b> {
     sender: &'a mut Sender<'b>,
     db: u32,
+    key: &'a [u8],
     subject: String,
     failure: Option<Failure>,
 }
@@ -302,7 +308,7 @@ impl Write for Pieces<'_, '_> {
         let len = parse_command(commands, &mut words).ok().flatten();
         // A draft's name is new, and the server's database is looked after elsewhere.
         if !matches!(words[..], [b"SELECT" | b"DEL", _]) {
-            let queued = self.sender.queue(self.db, &words, Step::Piece, self.subject.clone());
+            let queued = self.sender.queue(self.db, Some(self.key), &words, Step::Piece, self.subject.clone());
             self.failure = queued.err();
         }
         match self.failure {

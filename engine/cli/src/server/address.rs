@@ -15,6 +15,7 @@ const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT
     unix:///PATH, with special characters percent-encoded. The password can also be put in \
     REDISCLI_AUTH";
 
+#[derive(Clone)]
 pub(super) struct Address {
     place: Place,
     /// The host's name, if the connection is to use TLS.
@@ -23,6 +24,7 @@ pub(super) struct Address {
     pub(super) login: Vec<Vec<u8>>,
 }
 
+#[derive(Clone)]
 enum Place {
     /// As `host:port`.
     Tcp(String),
@@ -61,6 +63,14 @@ impl Address {
         // As for redis-cli, a lone word before the `@` is then the password.
         let login = [user, password].into_iter().filter(|word| !word.is_empty()).collect();
         Ok(Self { place, tls_host, login })
+    }
+
+    /// The same login, and TLS or none, at another place.
+    pub(super) fn at(&self, host: &str, port: u16) -> Self {
+        let name =
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        let tls_host = self.tls_host.as_ref().map(|_| host.to_owned());
+        Self { place: Place::Tcp(name), tls_host, login: self.login.clone() }
     }
 
     pub(super) fn connect(&self, timeout: Duration) -> io::Result<Box<dyn Stream>> {

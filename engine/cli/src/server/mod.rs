@@ -1,15 +1,21 @@
 //! A pipelined connection to a live server.
 
 mod address;
+mod recipient;
+mod router;
 mod tls;
+mod topology;
 
+use std::fmt;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use amber_resp::client::{Client, Value};
 
 use crate::{Escaped, Failure, Millis};
 use address::Address;
+pub use recipient::Recipient;
 use tls::TlsArgs;
+pub use topology::{Node, OpenSlot, Topology};
 
 /// A pipeline is sent once it has this many commands, or this many bytes.
 const MAX_QUEUED: usize = 1000;
@@ -19,7 +25,7 @@ const MAX_QUEUED_BYTES: usize = 1 << 20;
 #[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct ServerArgs {
-    /// The server: redis://USER:PASSWORD@HOST:PORT, rediss://… or unix:///PATH. REDISCLI_AUTH can hold the password
+    /// The server, or any node of a cluster: redis://USER:PASSWORD@HOST:PORT, rediss://… or unix:///PATH. REDISCLI_AUTH can hold the password
     #[arg(long = "to", value_name = "URL")]
     url: String,
     #[command(flatten)]
@@ -37,13 +43,20 @@ pub struct ConnectArgs {
     tls: TlsArgs,
 }
 
+/// A server's address, with all that it takes to log in there.
+#[derive(Clone)]
+pub struct Endpoint {
+    address: Address,
+    connection: ConnectArgs,
+}
+
 trait Stream: Read + Write {}
 
 impl<S: Read + Write> Stream for S {}
 
 pub struct Server {
     client: Client<Box<dyn Stream>>,
-    address: Address,
+    endpoint: Endpoint,
     db: u32,
     highest_known_db: u32,
     /// For each awaited reply, whether it is to a command of the caller's and not to a `SELECT`.
@@ -52,9 +65,9 @@ pub struct Server {
 }
 
 impl ServerArgs {
-    /// Connects and logs in.
-    pub fn connect(&self) -> Result<Server, Failure> {
-        self.connection.connect(&self.url)
+    /// Connects, logs in, and finds out whether the server is part of a cluster.
+    pub fn connect(&self) -> Result<Recipient, Failure> {
+        Recipient::new(self.connection.connect(&self.url)?)
     }
 }
 
@@ -62,17 +75,36 @@ impl ConnectArgs {
     /// Connects and logs in.
     pub fn connect(&self, url: &str) -> Result<Server, Failure> {
         let address = Address::parse(url).map_err(|why| Failure::Unable(why.into()))?;
+        Endpoint { address, connection: self.clone() }.connect()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)
+    }
+}
+
+impl Endpoint {
+    /// Another node of the same cluster.
+    fn at(&self, host: &str, port: u16) -> Self {
+        Self { address: self.address.at(host, port), connection: self.connection.clone() }
+    }
+
+    /// Connects and logs in.
+    pub fn connect(&self) -> Result<Server, Failure> {
+        let Self { address, connection } = self;
         let stream = address
-            .connect(self.timeout.duration())
+            .connect(connection.timeout.duration())
             .map_err(|error| Failure::Unable(format!("cannot connect to {address}: {error}")))?;
-        let stream = self.tls.wrap(stream, address.tls_host.as_deref())?;
+        let stream = connection.tls.wrap(stream, address.tls_host.as_deref())?;
         let greeting = match &address.login[..] {
             [] => vec![b"PING".to_vec()],
             login => [&[b"AUTH".to_vec()], login].concat(),
         };
-        let (client, awaited) = (Client::new(stream), Vec::new());
+        let (client, endpoint, awaited) = (Client::new(stream), self.clone(), Vec::new());
         let mut server =
-            Server { client, address, db: 0, highest_known_db: 0, awaited, queued_bytes: 0 };
+            Server { client, endpoint, db: 0, highest_known_db: 0, awaited, queued_bytes: 0 };
         let reply = server.client.call(&greeting).map_err(|error| server.lost(&error))?;
         // Only the code is shown, since a server without AUTH would quote the password back.
         if let Value::Error(text) = reply {
@@ -80,7 +112,7 @@ impl ConnectArgs {
             return Err(Failure::Unable(format!(
                 "{} answered {code:.20} on connecting. Check that it is ready, and the user and \
                  password, which go in the URL or in REDISCLI_AUTH",
-                server.address
+                server.endpoint
             )));
         }
         Ok(server)
@@ -90,7 +122,11 @@ impl ConnectArgs {
 impl Server {
     /// Its host and port, or its socket.
     pub fn name(&self) -> String {
-        self.address.to_string()
+        self.endpoint.to_string()
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
     }
 
     /// One command and its reply, which may be an error. Nothing may be queued.
@@ -101,12 +137,12 @@ impl Server {
 
     /// Must come before commands for `db` are queued: after a failed `SELECT` they would land in
     /// another database. Nothing may be queued, and no transaction open.
-    pub fn require_db(&mut self, db: u32) -> Result<(), Failure> {
+    fn require_db(&mut self, db: u32) -> Result<(), Failure> {
         if db > self.highest_known_db {
             if let Some(error) = refusal(&self.call(&[b"SELECT", db.to_string().as_bytes()])?) {
                 return Err(Failure::Unable(format!(
                     "{} has no database {db}: {error}. Raise its `databases`",
-                    self.address
+                    self.endpoint
                 )));
             }
             (self.db, self.highest_known_db) = (db, db);
@@ -114,7 +150,7 @@ impl Server {
         Ok(())
     }
 
-    pub fn queue(&mut self, db: u32, words: &[&[u8]]) {
+    fn queue(&mut self, db: u32, words: &[&[u8]]) {
         assert!(db <= self.highest_known_db, "`require_db` comes first");
         if std::mem::replace(&mut self.db, db) != db {
             self.client.queue(&["SELECT", &db.to_string()]);
@@ -126,12 +162,12 @@ impl Server {
     }
 
     /// Whether it is time for [`Self::exchange`].
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.awaited.len() >= MAX_QUEUED || self.queued_bytes >= MAX_QUEUED_BYTES
     }
 
     /// Sends what is queued, and gives the replies in order.
-    pub fn exchange(&mut self) -> Result<Vec<Value>, Failure> {
+    fn exchange(&mut self) -> Result<Vec<Value>, Failure> {
         let mut replies = Vec::new();
         self.queued_bytes = 0;
         for is_wanted in std::mem::take(&mut self.awaited) {
@@ -139,10 +175,20 @@ impl Server {
             if is_wanted {
                 replies.push(reply);
             } else if let Some(error) = refusal(&reply) {
-                return Err(Failure::Unable(format!("{} refused SELECT: {error}", self.address)));
+                return Err(Failure::Unable(format!("{} refused SELECT: {error}", self.endpoint)));
             }
         }
         Ok(replies)
+    }
+
+    /// Sends commands that are already encoded, past the queue.
+    fn write(&mut self, commands: &[u8]) -> Result<(), Failure> {
+        self.client.stream().get_mut().write_all(commands).map_err(|error| self.lost(&error))
+    }
+
+    /// The replies to so many of the commands of [`Self::write`].
+    fn read(&mut self, count: usize) -> Result<Vec<Value>, Failure> {
+        (0..count).map(|_| self.client.receive().map_err(|error| self.lost(&error))).collect()
     }
 
     /// Sends a command whose answer is no ordinary reply, and is to be read from [`Self::input`].
@@ -159,15 +205,15 @@ impl Server {
     pub fn lost(&self, error: &io::Error) -> Failure {
         Failure::Unable(match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-                format!("{} did not answer in time. --timeout allows it longer", self.address)
+                format!("{} did not answer in time. --timeout allows it longer", self.endpoint)
             }
             _ if error.get_ref().is_some_and(|cause| cause.is::<amber_tls::rustls::Error>()) => {
                 format!(
                     "TLS with {} failed: {error}. See --cacert, --sni and --tls-cert",
-                    self.address
+                    self.endpoint
                 )
             }
-            _ => format!("lost the connection to {}: {error}", self.address),
+            _ => format!("lost the connection to {}: {error}", self.endpoint),
         })
     }
 }

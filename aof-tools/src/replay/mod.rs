@@ -1,11 +1,14 @@
 //! `aof-tools replay`: a log's base and commands into a live server.
 
+mod cluster_fit;
+
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use amber_aof::Rdb;
-use amber_cli::{Answer, Counted, Failure, Server, ServerArgs, Time, print_report, refusal, warn};
+use amber_cli::{Answer, Counted, Failure, Recipient, ServerArgs, Time, print_report, refusal, warn};
+use amber_commands::logged;
 use amber_disk::File;
 use amber_resp::parse_i64;
 use rdb_tools::replay::{Rules, replay};
@@ -13,11 +16,12 @@ use serde::Serialize;
 
 use crate::data::as_dump;
 use crate::{Entry, Input, PATH_HELP, Player, Selectors, Timeline};
+use cluster_fit::ClusterFit;
 
 /// For every so many commands that have succeeded, one more is sent ahead of the replies.
 const SUCCESSES_PER_LOOKAHEAD: u64 = 100;
 
-/// Send the base and the commands to a running server
+/// Send the base and the commands to a running server or cluster
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(help = PATH_HELP)]
@@ -51,7 +55,7 @@ struct Replayed {
 }
 
 struct Sender<'a> {
-    server: Server,
+    server: Recipient,
     args: &'a Args,
     /// When the first command was sent, and its time in the log.
     began: Option<(Instant, Time)>,
@@ -67,6 +71,9 @@ impl Args {
             selection.play(&mut Rehearsal(&self))?;
         }
         let server = self.server.connect()?;
+        if server.is_cluster() {
+            selection.play(&mut ClusterFit)?;
+        }
         let report = Replayed { server: server.name(), ..Replayed::default() };
         let mut sender = Sender { server, args: &self, began: None, past_expiries: 0, report };
         let played = selection.play(&mut sender);
@@ -118,7 +125,11 @@ impl Player for Sender<'_> {
     }
 
     fn commands(&mut self, entries: &[Entry<'_>]) -> Result<(), Failure> {
-        self.server.require_db(entries.iter().map(|entry| entry.db).max().unwrap_or(0))?;
+        let is_cluster = self.server.is_cluster();
+        // What a cluster cannot take was looked for beforehand.
+        if !is_cluster {
+            self.server.require_db(entries.iter().map(|entry| entry.db).max().unwrap_or(0))?;
+        }
         let mut answered = 0;
         for (queued, entry) in entries.iter().enumerate() {
             let (due, ahead) = (self.due(entry), (queued - answered) as u64);
@@ -132,7 +143,8 @@ impl Player for Sender<'_> {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
             }
             self.past_expiries += u64::from(expiry_of(entry).is_some_and(|at| at < Time::now().0));
-            self.server.queue(entry.db, entry.args);
+            let key = if is_cluster { logged::keys(entry.args).next() } else { None };
+            self.server.queue(entry.db, key, entry.args);
         }
         self.settle(&entries[answered..])
     }
