@@ -1,6 +1,6 @@
 //! `rdb-tools backups`: the snapshots in a destination.
 
-use amber_backup::snapshot::Snapshot;
+use amber_backup::snapshot::Backup;
 use amber_backup::{Kind, ListArgs};
 use amber_cli::{Answer, Failure};
 
@@ -20,8 +20,8 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
         self.list.run(Kind::Snapshot, self.json, |catalog, listed| {
-            let found = Snapshot::read(catalog, listed)?;
-            if let Some(snapshot) = found.as_ref().filter(|_| self.list.verify) {
+            let found = Backup::read(catalog, listed)?;
+            for snapshot in found.iter().filter(|_| self.list.verify).flat_map(Backup::snapshots) {
                 require_sound(&stored::fetch(catalog.destination(), snapshot)?)?;
             }
             Ok(found)

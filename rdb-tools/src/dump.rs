@@ -65,7 +65,7 @@ impl Dump {
 
     pub(crate) fn open_with(path: &Path, promising: fn(&[u8]) -> bool) -> Result<Self, Failure> {
         if stored::is_destination(path) {
-            return stored::open(path, None);
+            return stored::Chosen::find(path, None)?.open();
         }
         let mut file = path.to_owned();
         if path != Path::new("-") && path.is_dir() {

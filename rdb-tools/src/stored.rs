@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use amber_backup::snapshot::{self, Snapshot};
+use amber_backup::snapshot::{self, Backup, Cluster, Shard, Snapshot};
 use amber_backup::{Catalog, Destination, Kind, Listed, Tap};
-use amber_cli::{Failure, Progress, Time, no_scratch};
+use amber_cli::{Counted, Failure, Progress, Time, no_scratch};
 use amber_disk::{Mapping, folder_of};
 
 use crate::Dump;
@@ -18,33 +18,82 @@ pub(crate) fn is_destination(path: &Path) -> bool {
 
 /// Whether `path` is a snapshot's file, with its description beside it.
 pub(crate) fn is_described(path: &Path) -> bool {
-    name_in(path).is_some_and(|name| path.with_file_name(format!("{name}.json")).exists())
+    parts_of(path).is_some_and(|(name, _)| path.with_file_name(format!("{name}.json")).exists())
 }
 
-/// The snapshot whose file `path` names, or else the newest there, which is no later than `at`.
-pub(crate) fn open(path: &Path, at: Option<Time>) -> Result<Dump, Failure> {
-    let name = name_in(path);
-    let destination = Destination::new(if name.is_some() { folder_of(path) } else { path })?;
-    let catalog = Catalog::read(&destination, Kind::Snapshot)?;
-    catalog.newest()?;
-    let fits = |listed: &&Listed| {
-        name.is_none_or(|name| listed.name == name) && at.is_none_or(|at| listed.time <= at)
-    };
-    let mut fitting = catalog.backups.iter().rev().filter(fits);
-    let none = || {
-        let oldest = catalog.backups[0].time;
-        Failure::No(format!(
-            "{destination} has no such snapshot. Its oldest is of {oldest}, and \
-             `rdb-tools backups {destination}` lists them all"
-        ))
-    };
-    let chosen = fitting.next().ok_or_else(none)?;
-    let found = Snapshot::read(&catalog, chosen).and_then(|snapshot| snapshot.ok_or_else(none));
-    match (found.and_then(|snapshot| fetch(&destination, &snapshot)), fitting.next()) {
-        (Err(Failure::No(problem)), Some(Listed { time, .. })) => Err(Failure::No(format!(
+/// A backup that is there, with all its files.
+pub(crate) struct Chosen {
+    destination: Destination,
+    backup: Backup,
+    /// The shard whose file was named.
+    named_shard: Option<u32>,
+    /// That of the backup to fall back on.
+    earlier: Option<Time>,
+}
+
+impl Chosen {
+    /// The backup whose file `path` names, or else the newest there, which is no later than `at`.
+    pub(crate) fn find(path: &Path, at: Option<Time>) -> Result<Self, Failure> {
+        let (name, shard) = parts_of(path).unzip();
+        let destination = Destination::new(if name.is_some() { folder_of(path) } else { path })?;
+        let catalog = Catalog::read(&destination, Kind::Snapshot)?;
+        catalog.newest()?;
+        let fits = |listed: &&Listed| {
+            name.is_none_or(|name| listed.name == name) && at.is_none_or(|at| listed.time <= at)
+        };
+        let mut fitting = catalog.backups.iter().rev().filter(fits);
+        let none = || {
+            let oldest = catalog.backups[0].time;
+            Failure::No(format!(
+                "{destination} has no such snapshot. Its oldest is of {oldest}, and \
+                 `rdb-tools backups {destination}` lists them all"
+            ))
+        };
+        let chosen = fitting.next().ok_or_else(none)?;
+        let earlier = fitting.next().map(|listed| listed.time);
+        let found = Backup::read(&catalog, chosen).and_then(|backup| backup.ok_or_else(none));
+        let backup = found.map_err(|failure| with_fallback(failure, earlier))?;
+        Ok(Self { destination, backup, named_shard: shard.flatten(), earlier })
+    }
+
+    /// `None` for a lone server, or if one shard's file was named.
+    pub(crate) fn whole_cluster(&self) -> Option<&Cluster> {
+        match (&self.backup, self.named_shard) {
+            (Backup::Cluster(cluster), None) => Some(cluster),
+            _ => None,
+        }
+    }
+
+    /// The one dump that it stands for.
+    pub(crate) fn open(&self) -> Result<Dump, Failure> {
+        let cluster = match &self.backup {
+            Backup::Lone(snapshot) => return self.fetch(snapshot),
+            Backup::Cluster(cluster) => cluster,
+        };
+        let (Self { destination, named_shard, .. }, shards) = (self, &cluster.shards);
+        let is_meant = |shard: &&Shard| Some(shard.number) == *named_shard || shards.len() == 1;
+        let shard = shards.iter().find(is_meant).ok_or_else(|| {
+            Failure::Unable(format!(
+                "that backup is of a cluster, with {}. Name the file of one, such as {}. \
+                 `rdb-tools backups {destination} --json` gives each one's slots",
+                Counted(shards.len() as u64, "shard"),
+                destination.path_of(&shards[0].snapshot.file)
+            ))
+        })?;
+        self.fetch(&shard.snapshot)
+    }
+
+    pub(crate) fn fetch(&self, snapshot: &Snapshot) -> Result<Dump, Failure> {
+        fetch(&self.destination, snapshot).map_err(|failure| with_fallback(failure, self.earlier))
+    }
+}
+
+fn with_fallback(failure: Failure, earlier: Option<Time>) -> Failure {
+    match (failure, earlier) {
+        (Failure::No(problem), Some(time)) => Failure::No(format!(
             "{problem}. The snapshot before it is had with `rdb-tools restore --at {time}`"
-        ))),
-        (fetched, _) => fetched,
+        )),
+        (failure, _) => failure,
     }
 }
 
@@ -62,6 +111,6 @@ pub(crate) fn fetch(destination: &Destination, snapshot: &Snapshot) -> Result<Du
     Ok(Dump::from_mapping(Path::new(&name), Mapping::of(&copy).map_err(no_scratch)?))
 }
 
-fn name_in(path: &Path) -> Option<&str> {
-    snapshot::name_of(path.file_name()?.to_str()?)
+fn parts_of(path: &Path) -> Option<(&str, Option<u32>)> {
+    snapshot::parse_file(path.file_name()?.to_str()?)
 }

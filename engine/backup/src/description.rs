@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use crate::Destination;
 
-const VERSION: u64 = 1;
 const MAX_SIZE: u64 = 16 << 20;
 
 /// A CRC-64, written as 16 hexadecimal digits.
@@ -40,13 +39,13 @@ impl TryFrom<String> for Crc {
 }
 
 impl Destination {
-    pub(crate) fn describe(&self, name: &str, fields: &impl Serialize) -> Result<(), Failure> {
+    pub(crate) fn describe(&self, name: &str, version: u64, fields: &impl Serialize) -> Result<(), Failure> {
         let mut object = serde_json::to_value(fields)?;
-        object["version"] = VERSION.into();
+        object["version"] = version.into();
         object["check"] = checksum(&mut object).into();
         self.put(name, |file| Ok(file.write_all(format!("{object:#}\n").as_bytes())?))?;
         // It may be gone already: a run that overlaps prunes it in favour of a newer backup.
-        match self.description::<Value>(name) {
+        match self.description::<Value>(name, version) {
             Ok(_) => Ok(()),
             Err(Failure::No(damage)) => Err(self.take_back(name, Failure::Unable(damage))),
             Err(failure) => Err(failure),
@@ -57,6 +56,7 @@ impl Destination {
     pub(crate) fn description<T: DeserializeOwned>(
         &self,
         name: &str,
+        latest_version: u64,
     ) -> Result<Option<T>, Failure> {
         let Some(file) = self.open(name)? else { return Ok(None) };
         let mut text = Vec::new();
@@ -67,7 +67,7 @@ impl Destination {
         let stated = object.as_object_mut().and_then(|fields| fields.remove("check"));
         if stated != Some(checksum(&mut object).into()) {
             return Err(self.damaged(name, "it does not match its checksum"));
-        } else if object["version"] != VERSION {
+        } else if !(1..=latest_version).any(|known| object["version"] == known) {
             let path = self.path_of(name);
             return Err(Failure::Unable(format!("{path} is of a later release. Use that one")));
         }

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use amber_cli::{Failure, Millis, Time};
 use jiff::Timestamp;
 
-use crate::snapshot::{self, Snapshot};
+use crate::snapshot::{self, Backup};
 use crate::{Catalog, Compress, Kind, log};
 
 /// A dump without a description may be that of a run which is still verifying it.
@@ -67,20 +67,24 @@ impl Catalog<'_> {
     /// compresses.
     pub(crate) fn remove(&self, name: &str, usual: Compress) -> Result<(), Failure> {
         let descriptions: Vec<_> = self.descriptions_of(name).map(|old| old.description).collect();
-        let dump = (self.kind == Kind::Snapshot).then(|| self.dump_of(name, usual)).transpose()?;
+        let dumps = (self.kind == Kind::Snapshot).then(|| self.dumps_of(name, usual)).transpose()?;
         self.destination.remove(&descriptions)?;
-        let data: Vec<_> = match dump {
-            Some(dump) => vec![dump],
+        let data: Vec<_> = match dumps {
+            Some(dumps) => dumps,
             None => self.destination.pieces_in(name)?.into_iter().map(|one| one.path).collect(),
         };
         Ok(self.destination.remove(&data)?)
     }
 
     /// Not any dump of that name: `zstd -d` leaves one beside ours, which is its user's.
-    fn dump_of(&self, name: &str, usual: Compress) -> Result<String, Failure> {
-        match self.destination.description::<Snapshot>(&format!("{name}.json")) {
-            Ok(Some(Snapshot { file, .. })) if snapshot::name_of(&file) == Some(name) => Ok(file),
-            Ok(_) | Err(Failure::No(_)) => Ok(snapshot::file_of(name, usual)),
+    fn dumps_of(&self, name: &str, usual: Compress) -> Result<Vec<String>, Failure> {
+        let is_usual =
+            |file: &&String| Compress::of(file).1 == usual && snapshot::name_of(file) == Some(name);
+        match Backup::described(self.destination, name) {
+            Ok(Some(backup)) => Ok(backup.snapshots().iter().map(|one| one.file.clone()).collect()),
+            Ok(None) | Err(Failure::No(_)) => {
+                Ok(self.names.iter().filter(is_usual).cloned().collect())
+            }
             Err(failure) => Err(failure),
         }
     }
@@ -101,7 +105,10 @@ impl Catalog<'_> {
             Kind::Log => (log::number_of(file)? < oldest_kept.number).then_some(file.as_str()),
         });
         let described: HashSet<_> = self.backups.iter().map(|listed| &*listed.name).collect();
-        old.filter(|name| !described.contains(name)).collect()
+        let mut orphans: Vec<_> = old.filter(|name| !described.contains(name)).collect();
+        // The shards of a cluster have one name.
+        orphans.dedup();
+        orphans
     }
 }
 

@@ -8,6 +8,7 @@ use amber_rdb::{Error, Key, Kind, Source, ValueReader};
 use amber_resp::{Glob, SLOTS, key_slot};
 use clap::{Args, ValueEnum};
 use regex::bytes::Regex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Size, Time};
 
@@ -159,7 +160,7 @@ impl Type {
     }
 }
 
-/// Cluster slots, typed as `0-5460,9000`.
+/// Cluster slots, as `0-5460,9000`, in JSON too.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Slots(pub Vec<std::ops::RangeInclusive<u16>>);
 
@@ -180,6 +181,18 @@ impl FromStr for Slots {
         };
         let ranges = text.split(',').map(range).collect::<Option<_>>();
         ranges.map(Self).ok_or("give slots from 0 to 16383, alone or as FIRST-LAST, with commas")
+    }
+}
+
+impl Serialize for Slots {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Slots {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 use std::time::{Duration, Instant};
 
-use amber_cli::{ConnectArgs, Escaped, Failure, Server, Time};
+use amber_cli::{Escaped, Failure, Server, Time};
 use amber_resp::sync::{Answer, Framing};
 
 /// A server that does not know one of these says so, and does without it. Valkey sends its own
@@ -22,21 +22,20 @@ impl Live {
     /// Redis lets a replica share a snapshot that it is already saving to its disk for another. It
     /// saves one at a time, so the one after that was begun after we were.
     pub(super) fn request(
-        connection: &ConnectArgs,
-        url: &str,
+        mut server: Server,
         max_wait: Duration,
     ) -> Result<Self, Failure> {
         let began = Instant::now();
         let is_late = || began.elapsed() > max_wait;
-        let mut server = connection.connect(url)?;
         let offset_before = replication_offset(&mut server)?;
         let first = Self::ask(server, &is_late)?;
         let is_made_for_us = matches!(first.framing, Framing::Mark(_));
         if is_made_for_us || offset_before.is_some_and(|offset| first.offset >= offset) {
             return Ok(first);
         }
+        let endpoint = first.server.endpoint().clone();
         drop(first);
-        Self::ask(connection.connect(url)?, &is_late)
+        Self::ask(endpoint.connect()?, &is_late)
     }
 
     fn ask(mut server: Server, is_late: &dyn Fn() -> bool) -> Result<Self, Failure> {

@@ -40,7 +40,7 @@ fn mock_server(answer: Vec<u8>, then: Then) -> String {
 fn serve(mut stream: &TcpStream, answer: &[u8], then: Then) -> io::Result<()> {
     for line in BufReader::new(stream).lines() {
         match &*line? {
-            "PING" | "REPLCONF" => stream.write_all(b"+OK\r\n")?,
+            "PING" | "HELLO" | "REPLCONF" => stream.write_all(b"+OK\r\n")?,
             "INFO" => stream.write_all(b"$20\r\nmaster_repl_offset:0\r\n")?,
             // The last word of `PSYNC ? -1`.
             "-1" => break,

@@ -16,6 +16,7 @@ use crate::{Catalog, Crc, Destination, Kind, Listed};
 pub(crate) use pieces::Piece;
 pub use pieces::{Pieces, Shortfall};
 
+const VERSION: u64 = 1;
 /// How often a description is sought anew, while other runs keep replacing it.
 const ATTEMPTS: usize = 20;
 
@@ -70,7 +71,7 @@ impl Generation {
     pub fn read(catalog: &Catalog<'_>, listed: &Listed) -> Result<Option<Self>, Failure> {
         let (destination, mut listed) = (catalog.destination, listed.clone());
         for _ in 0..ATTEMPTS {
-            if let Some(generation) = destination.description::<Self>(&listed.description)? {
+            if let Some(generation) = destination.description::<Self>(&listed.description, VERSION)? {
                 return match generation.has_plain_names() && generation.name() == listed.name {
                     true => Ok(Some(generation)),
                     false => Err(destination.damaged(&listed.description, "its names do not fit")),
@@ -92,7 +93,7 @@ impl Generation {
         if catalog.has(&description) {
             return Ok(());
         }
-        catalog.destination.describe(&description, self)?;
+        catalog.destination.describe(&description, VERSION, self)?;
         let older =
             catalog.descriptions_of(&name).filter(|old| (old.progress, old.time) < progress);
         let older: Vec<_> = older.map(|old| old.description).collect();

@@ -20,20 +20,23 @@ const LOG_FILE: &str = "appendonly.aof";
 const DUMP: &str = "dump.rdb";
 /// All that a server may load, in the order in which it is put in place.
 const DATA: [&str; 4] = [LOG_FOLDER, LOG_FILE, DUMP, "dump.rdb.origin"];
+const NODE_CONFIG: &str = "nodes.conf";
 
 /// The files are made inside the folder, which may be a mount point, under a name that no server
 /// reads. Dropping this before [`Self::commit`] leaves the folder as it was.
 pub struct NewFolder {
     draft: TempDir,
     path: PathBuf,
+    /// It gets a `nodes.conf`. Otherwise one that it has stays, and the node keeps its identity.
+    is_for_node: bool,
     lock: Option<FolderLock>,
-    made: MadeFolder,
+    made: MadeFolders,
 }
 
-/// Removes a folder that we made, if it has stayed empty.
-struct MadeFolder(Option<PathBuf>);
+/// Removes the folders that we made, innermost first, if they have stayed empty.
+struct MadeFolders(Vec<PathBuf>);
 
-impl Drop for MadeFolder {
+impl Drop for MadeFolders {
     fn drop(&mut self) {
         self.0.iter().for_each(|path| drop(fs::remove_dir(path)));
     }
@@ -42,9 +45,18 @@ impl Drop for MadeFolder {
 impl NewFolder {
     /// Refuses a folder in use, one whose data is `input`, and without `force` one that has data.
     pub fn create(path: &Path, force: bool, input: &Path) -> Result<Self, Failure> {
+        Self::begin(path, force, input, false)
+    }
+
+    /// Like [`Self::create`], for a new node of a cluster. It needs [`Self::write_node_config`].
+    pub fn for_node(path: &Path, force: bool, input: &Path) -> Result<Self, Failure> {
+        Self::begin(path, force, input, true)
+    }
+
+    fn begin(path: &Path, force: bool, input: &Path, is_for_node: bool) -> Result<Self, Failure> {
         let refuse = |why| Err(Failure::Unable(format!("{} {why}", shown(path))));
         let input = input.canonicalize().unwrap_or_default();
-        let present = present_in(path);
+        let present = present_in(path, is_for_node);
         if present.iter().any(|data| data.canonicalize().is_ok_and(|data| input.starts_with(data)))
         {
             return refuse("holds the input, which is never changed. Name another folder");
@@ -53,15 +65,21 @@ impl NewFolder {
         if !present.is_empty() && !force {
             return refuse("has data. Name another folder, or pass --force to move that aside");
         }
-        let made = MadeFolder((!path.is_dir()).then(|| path.to_owned()));
+        let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.is_dir();
+        let made = MadeFolders(path.ancestors().take_while(is_missing).map(Into::into).collect());
         fs::create_dir_all(path).map_err(unwritable(path))?;
         let draft = TempDir::with_prefix_in(".unfinished-", path).map_err(unwritable(path))?;
-        Ok(Self { draft, path: path.to_owned(), lock, made })
+        Ok(Self { draft, path: path.to_owned(), is_for_node, lock, made })
     }
 
     /// Where the dump is to be written before [`Self::commit`].
     pub fn dump_path(&self) -> PathBuf {
         self.draft.path().join(DUMP)
+    }
+
+    pub fn write_node_config(&self, text: &str) -> Result<(), Failure> {
+        let path = self.draft.path().join(NODE_CONFIG);
+        fs::write(&path, text).and_then(|()| sync(&path)).map_err(unwritable(&self.path))
     }
 
     /// `version` is that of the dump. For a server before Redis 7 the log is a lone file.
@@ -123,7 +141,7 @@ impl NewFolder {
         if self.draft.path().metadata()?.uid() == 0 && folder.uid() != 0 {
             hand_over(self.draft.path(), &folder)?;
         }
-        let old = present_in(&self.path);
+        let old = present_in(&self.path, self.is_for_node);
         if !old.is_empty() {
             let aside = self.path.join(format!("replaced-{}", Time::now().0));
             fs::create_dir(&aside)?;
@@ -131,7 +149,7 @@ impl NewFolder {
             sync(&self.path)?;
             warn(format_args!("note: the earlier data is now in {}", shown(&aside)));
         }
-        move_into(&present_in(self.draft.path()), &self.path)?;
+        move_into(&present_in(self.draft.path(), self.is_for_node), &self.path)?;
         warn_of_other_data(&self.path)?;
         self.made.0.iter().try_for_each(|made| sync(&made.join("..")))
     }
@@ -183,8 +201,9 @@ fn hand_over(draft: &Path, folder: &fs::Metadata) -> io::Result<()> {
     Ok(())
 }
 
-fn present_in(folder: &Path) -> Vec<PathBuf> {
-    let paths = DATA.iter().map(|name| folder.join(name));
+/// The node's config comes last, so that no crash leaves it with its slots and without their keys.
+fn present_in(folder: &Path, with_node_config: bool) -> Vec<PathBuf> {
+    let paths = DATA.into_iter().chain(with_node_config.then_some(NODE_CONFIG)).map(|name| folder.join(name));
     paths.filter(|path| path.symlink_metadata().is_ok()).collect()
 }
 

@@ -1,24 +1,29 @@
 //! `rdb-tools restore`: a data folder from a snapshot.
 
+mod cluster;
+
 use std::fmt;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use amber_backup::Kind;
 use amber_cli::{
     Answer, Counted, Failure, Filter, NewFolder, Output, TargetArgs, Time, print_report, shown,
 };
+use amber_rdb::Version;
 use serde::Serialize;
 
 use crate::check::require_sound;
 use crate::convert::convert;
 use crate::dump::has_dump;
-use crate::{Dump, stored};
+use crate::stored::{self, Chosen};
+use crate::Dump;
 
 const EXAMPLES: &str = "\
 Examples:
   rdb-tools restore /backups/db1 --dir /var/lib/redis
   rdb-tools restore s3://backups/db1 --dir /var/lib/redis --at '2 days ago' --force
+  rdb-tools restore /backups/cluster --dir /var/lib/redis --shard 2
   rdb-tools replay s3://backups/db1 --match 'user:42:*' --to redis://db1 --replace";
 
 /// Verify a snapshot, and make a data folder of it that starts with the log on or off
@@ -28,12 +33,15 @@ pub struct Command {
     /// Where backups are kept, a dump (plain, gzip or zstd), or - for standard input
     #[arg(value_name = "DEST|FILE")]
     source: PathBuf,
-    /// The data folder to make or fill
+    /// The data folder to make or fill. For a cluster, the folder to make one in for each shard
     #[arg(long, value_name = "DATA_DIR")]
     dir: PathBuf,
     /// The newest snapshot that was taken by this time, instead of the newest of all
     #[arg(long, value_name = "TIME")]
     at: Option<Time>,
+    /// Of a cluster's backup, only the shard with this number, into DATA_DIR itself
+    #[arg(long, value_name = "N")]
+    shard: Option<u32>,
     /// Move the folder's data aside
     #[arg(long)]
     force: bool,
@@ -53,6 +61,8 @@ struct Restored {
     as_of: Option<Time>,
     /// Those of the keys that a server will drop.
     expired_since: u64,
+    #[serde(skip)]
+    version: Version,
 }
 
 impl Command {
@@ -70,16 +80,34 @@ impl Command {
                 "{source} holds no backups for --at to choose from"
             )));
         }
+        let chosen = is_stored.then(|| Chosen::find(&self.source, self.at)).transpose()?;
+        if let Some(chosen) = &chosen
+            && let Some(cluster) = chosen.whole_cluster()
+        {
+            print_report(&self.restore_cluster(chosen, cluster)?, self.json)?;
+            return Ok(Answer::Yes);
+        } else if self.shard.is_some() {
+            return Err(Failure::Unable(format!(
+                "--shard chooses from a cluster's backup, and {} stands for one dump. Leave it out, \
+                 or name the destination of such backups",
+                shown(&self.source)
+            )));
+        }
         let folder = NewFolder::create(&self.dir, self.force, &self.source)?;
-        let dump = match is_stored {
-            true => stored::open(&self.source, self.at)?,
-            false => Dump::open(&self.source)?,
-        };
-        let version = require_sound(&dump)?;
+        let dump = chosen.map_or_else(|| Dump::open(&self.source), |chosen| chosen.open())?;
+        let restored = self.fill(&folder, &self.dir, &dump)?;
+        folder.commit(Some(restored.version))?;
+        print_report(&restored, self.json)?;
+        Ok(Answer::Yes)
+    }
+
+    /// Verifies `dump`, and writes it to the draft of `dir`.
+    fn fill(&self, folder: &NewFolder, dir: &Path, dump: &Dump) -> Result<Restored, Failure> {
+        let version = require_sound(dump)?;
         let mut output = Output::create(&folder.dump_path(), false, &[])?;
         output.make_private()?;
         if self.target.version().is_some() || !self.target.drop.is_empty() {
-            convert(&dump, &self.target, &mut output)?;
+            convert(dump, &self.target, &mut output)?;
         } else {
             output.write_all(dump.bytes())?;
         }
@@ -91,10 +119,9 @@ impl Command {
             expired_since += u64::from(key.header.expires_at.is_some_and(|at| at < now));
             Ok(())
         })?;
-        folder.commit(self.target.version().or(Some(version)))?;
-        let (output, source, as_of) = (shown(&self.dir), shown(dump.path()), dump.saved_at());
-        print_report(&Restored { output, source, keys, as_of, expired_since }, self.json)?;
-        Ok(Answer::Yes)
+        let (output, source, as_of) = (shown(dir), shown(dump.path()), dump.saved_at());
+        let version = self.target.version().unwrap_or(version);
+        Ok(Restored { output, source, keys, as_of, expired_since, version })
     }
 }
 

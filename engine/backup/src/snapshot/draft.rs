@@ -1,0 +1,64 @@
+//! A backup whose dumps are being stored.
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use amber_cli::{Failure, Time};
+
+use super::{Backup, Facts, Snapshot, file_of};
+use crate::catalog::stamp;
+use crate::packing::Content;
+use crate::{Compress, Destination};
+
+/// Dropping it before [`Self::commit`] removes the dumps that it has stored.
+pub struct Draft<'a> {
+    destination: &'a Destination,
+    name: String,
+    compress: Compress,
+    stored: Mutex<Vec<String>>,
+}
+
+impl<'a> Draft<'a> {
+    /// The backup is to hold every write before `time`.
+    pub fn new(destination: &'a Destination, time: Time, compress: Compress) -> Self {
+        let name = format!("snapshot-{}-{:08x}", stamp(time), fastrand::u32(..));
+        Self { destination, name, compress, stored: Mutex::default() }
+    }
+
+    /// Stores the dump that `fill` writes: that of a lone server, or of the shard with that number.
+    pub fn store(
+        &self,
+        shard: Option<u32>,
+        taken_at: Time,
+        fill: impl FnOnce(&mut dyn Write) -> Result<Facts, Failure>,
+    ) -> Result<Snapshot, Failure> {
+        let file = file_of(&self.name, shard, self.compress);
+        let (facts, Content { size: dump_size, crc }, stored) =
+            self.destination.store(&file, fill)?;
+        self.stored().push(file.clone());
+        let (size, sha256) = (stored.size, stored.sha256());
+        Ok(Snapshot { file, size, sha256, taken_at, dump_size, dump_crc64: crc, facts })
+    }
+
+    /// Makes it count, and returns it with its name.
+    pub fn commit(self, backup: Backup) -> Result<(String, Backup), Failure> {
+        let description = format!("{}.json", self.name);
+        let described = self.destination.describe(&description, backup.version(), &backup);
+        // A request that timed out may have stored the description all the same.
+        if described.is_ok() || self.destination.remove(&[description]).is_err() {
+            self.stored().clear();
+        }
+        described.map(|()| (self.name.clone(), backup))
+    }
+
+    fn stored(&self) -> MutexGuard<'_, Vec<String>> {
+        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        // Without a description they count for nothing, and are pruned in time.
+        self.destination.remove(&self.stored()).ok();
+    }
+}
