@@ -11,6 +11,7 @@ mod backup_examples;
 mod blocking;
 mod bloom;
 mod clients;
+mod cluster_tools;
 mod config;
 mod config_files;
 mod config_rewrite;

@@ -23,7 +23,8 @@ fn read_all(connection: &mut Connection, is_exact: bool) -> BTreeMap<String, Str
         let name = field(library, "library_name");
         found.insert(format!("function {name}"), field(library, "library_code").to_string());
     }
-    for db in (0..16).rev() {
+    let databases = if connection.info("cluster_enabled") == "1" { 1 } else { 16 };
+    for db in (0..databases).rev() {
         connection.expect(&format!("SELECT {db}"), "OK");
         for key in items(&connection.call("KEYS *")) {
             let mut reader =

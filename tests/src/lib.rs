@@ -3,6 +3,7 @@
 
 mod binaries;
 mod certificates;
+pub mod cluster;
 mod connection;
 mod contents;
 mod folder;

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use amber_aof::Rdb;
-use amber_cli::{Answer, Counted, Failure, Recipient, ServerArgs, Time, print_report, refusal, warn};
+use amber_cli::{
+    Answer, Counted, Failure, Recipient, ServerArgs, Time, print_report, refusal, warn,
+};
 use amber_commands::logged;
 use amber_disk::File;
 use amber_resp::parse_i64;

@@ -39,7 +39,12 @@ impl TryFrom<String> for Crc {
 }
 
 impl Destination {
-    pub(crate) fn describe(&self, name: &str, version: u64, fields: &impl Serialize) -> Result<(), Failure> {
+    pub(crate) fn describe(
+        &self,
+        name: &str,
+        version: u64,
+        fields: &impl Serialize,
+    ) -> Result<(), Failure> {
         let mut object = serde_json::to_value(fields)?;
         object["version"] = version.into();
         object["check"] = checksum(&mut object).into();

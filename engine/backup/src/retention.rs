@@ -67,7 +67,8 @@ impl Catalog<'_> {
     /// compresses.
     pub(crate) fn remove(&self, name: &str, usual: Compress) -> Result<(), Failure> {
         let descriptions: Vec<_> = self.descriptions_of(name).map(|old| old.description).collect();
-        let dumps = (self.kind == Kind::Snapshot).then(|| self.dumps_of(name, usual)).transpose()?;
+        let dumps =
+            (self.kind == Kind::Snapshot).then(|| self.dumps_of(name, usual)).transpose()?;
         self.destination.remove(&descriptions)?;
         let data: Vec<_> = match dumps {
             Some(dumps) => dumps,

@@ -25,7 +25,9 @@ pub use manuals::{WRITE_MANUALS, write_manuals};
 pub use output::{Output, OutputArgs};
 pub use parse::Millis;
 pub use progress::Progress;
-pub use server::{ConnectArgs, Endpoint, Node, OpenSlot, Recipient, Server, ServerArgs, Topology, refusal};
+pub use server::{
+    ConnectArgs, Endpoint, Node, OpenSlot, Recipient, Server, ServerArgs, Topology, refusal,
+};
 pub use table::{Align, Table};
 pub use target::{Loss, Target, TargetArgs};
 pub use text::{Count, Counted, Escaped, Size, Time, shown};

@@ -21,10 +21,7 @@ pub(super) struct Live {
 impl Live {
     /// Redis lets a replica share a snapshot that it is already saving to its disk for another. It
     /// saves one at a time, so the one after that was begun after we were.
-    pub(super) fn request(
-        mut server: Server,
-        max_wait: Duration,
-    ) -> Result<Self, Failure> {
+    pub(super) fn request(mut server: Server, max_wait: Duration) -> Result<Self, Failure> {
         let began = Instant::now();
         let is_late = || began.elapsed() > max_wait;
         let offset_before = replication_offset(&mut server)?;

@@ -155,7 +155,8 @@ impl Source {
         match self {
             Self::File(dump) => {
                 require_sound(&dump)?;
-                let facts = read_through(dump.bytes(), visit).map_err(|error| dump.failure(&error))?;
+                let facts =
+                    read_through(dump.bytes(), visit).map_err(|error| dump.failure(&error))?;
                 sink.write_all(dump.bytes())?;
                 Ok(Facts { source: shown(dump.path()), ..facts })
             }

@@ -159,7 +159,8 @@ impl Sender<'_> {
             _ => key.header.expires_at.unwrap_or(i64::MAX),
         };
         self.drafts.push(Draft { db, name: name.to_vec(), subject: subject.clone(), ends });
-        let mut pieces = Pieces { sender: self, db, key: name, subject: subject.clone(), failure: None };
+        let mut pieces =
+            Pieces { sender: self, db, key: name, subject: subject.clone(), failure: None };
         let mut rebuilder = Rebuilder::new(&mut pieces).with_idempotency();
         let draft = Key { header: KeyHeader { name: &draft_name, ..key.header }, ..key };
         let built = rebuilder.key(&draft, value).and_then(|()| Ok(rebuilder.finish().map(drop)?));
@@ -308,7 +309,13 @@ impl Write for Pieces<'_, '_> {
         let len = parse_command(commands, &mut words).ok().flatten();
         // A draft's name is new, and the server's database is looked after elsewhere.
         if !matches!(words[..], [b"SELECT" | b"DEL", _]) {
-            let queued = self.sender.queue(self.db, Some(self.key), &words, Step::Piece, self.subject.clone());
+            let queued = self.sender.queue(
+                self.db,
+                Some(self.key),
+                &words,
+                Step::Piece,
+                self.subject.clone(),
+            );
             self.failure = queued.err();
         }
         match self.failure {

@@ -48,7 +48,13 @@ impl Command {
             let data = self.fill(folder, dir, &chosen.fetch(&shard.snapshot)?)?;
             folder.write_node_config(&node_config(&node_id, shard, cluster.shards.len())?)?;
             let (slots, former_node_id) = (shard.slots.clone(), shard.node_id.clone());
-            shards.push(RestoredShard { shard: shard.number, slots, node_id, former_node_id, data });
+            shards.push(RestoredShard {
+                shard: shard.number,
+                slots,
+                node_id,
+                former_node_id,
+                data,
+            });
         }
         for ((_, folder, _), restored) in drafts.into_iter().zip(&shards) {
             folder.commit(Some(restored.data.version))?;
@@ -65,7 +71,8 @@ impl Command {
     fn places<'a>(&self, cluster: &'a Cluster) -> Result<Vec<(&'a Shard, PathBuf)>, Failure> {
         let mut shards = cluster.shards.iter();
         let Some(wanted) = self.shard else {
-            let inside = |shard: &'a Shard| (shard, self.dir.join(format!("shard-{}", shard.number)));
+            let inside =
+                |shard: &'a Shard| (shard, self.dir.join(format!("shard-{}", shard.number)));
             return Ok(shards.map(inside).collect());
         };
         let shard = shards.find(|shard| shard.number == wanted).ok_or_else(|| {
@@ -102,7 +109,11 @@ impl fmt::Display for RestoredCluster {
             data.as_of.iter().try_for_each(|time| write!(f, " as of {time}"))?;
             writeln!(f, ".")?;
         }
-        writeln!(f, "Expired since, for a server to drop: {}.", Counted(self.expired_since, "key"))?;
+        writeln!(
+            f,
+            "Expired since, for a server to drop: {}.",
+            Counted(self.expired_since, "key")
+        )?;
         writeln!(
             f,
             "\nTo bring the cluster back:\n  \

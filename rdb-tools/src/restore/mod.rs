@@ -13,11 +13,11 @@ use amber_cli::{
 use amber_rdb::Version;
 use serde::Serialize;
 
+use crate::Dump;
 use crate::check::require_sound;
 use crate::convert::convert;
 use crate::dump::has_dump;
 use crate::stored::{self, Chosen};
-use crate::Dump;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -71,7 +71,9 @@ impl Generation {
     pub fn read(catalog: &Catalog<'_>, listed: &Listed) -> Result<Option<Self>, Failure> {
         let (destination, mut listed) = (catalog.destination, listed.clone());
         for _ in 0..ATTEMPTS {
-            if let Some(generation) = destination.description::<Self>(&listed.description, VERSION)? {
+            if let Some(generation) =
+                destination.description::<Self>(&listed.description, VERSION)?
+            {
                 return match generation.has_plain_names() && generation.name() == listed.name {
                     true => Ok(Some(generation)),
                     false => Err(destination.damaged(&listed.description, "its names do not fit")),

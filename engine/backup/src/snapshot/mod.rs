@@ -67,7 +67,10 @@ impl Backup {
         Ok(Some(backup))
     }
 
-    pub(crate) fn described(destination: &Destination, name: &str) -> Result<Option<Self>, Failure> {
+    pub(crate) fn described(
+        destination: &Destination,
+        name: &str,
+    ) -> Result<Option<Self>, Failure> {
         let description = format!("{name}.json");
         let is_foreign = |snapshot: &&Snapshot| name_of(&snapshot.file) != Some(name);
         match destination.description::<Self>(&description, CLUSTER_VERSION)? {

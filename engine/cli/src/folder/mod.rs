@@ -203,7 +203,10 @@ fn hand_over(draft: &Path, folder: &fs::Metadata) -> io::Result<()> {
 
 /// The node's config comes last, so that no crash leaves it with its slots and without their keys.
 fn present_in(folder: &Path, with_node_config: bool) -> Vec<PathBuf> {
-    let paths = DATA.into_iter().chain(with_node_config.then_some(NODE_CONFIG)).map(|name| folder.join(name));
+    let paths = DATA
+        .into_iter()
+        .chain(with_node_config.then_some(NODE_CONFIG))
+        .map(|name| folder.join(name));
     paths.filter(|path| path.symlink_metadata().is_ok()).collect()
 }
 
