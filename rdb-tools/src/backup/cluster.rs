@@ -77,7 +77,7 @@ impl Pull<'_> {
                 None => Ok(()),
             };
             let mut stray = None;
-            let facts = Source::Live(live).copy(&mut Tap(sink, go_on), &mut |key| {
+            let facts = Source::Live(live.into()).copy(&mut Tap(sink, go_on), &mut |key| {
                 if stray.is_none() && !is_owned[usize::from(key_slot(key))] {
                     stray = Some(key.to_vec());
                 }

@@ -59,7 +59,7 @@ enum Subject {
 }
 
 enum Source {
-    Live(Live),
+    Live(Box<Live>),
     File(Dump),
 }
 
@@ -141,7 +141,7 @@ impl Command {
     fn open_live(&self, server: Server) -> Result<(Source, Time), Failure> {
         let live = Live::request(server, self.max_wait.duration())?;
         let taken_at = live.taken_at;
-        Ok((Source::Live(live), taken_at))
+        Ok((Source::Live(live.into()), taken_at))
     }
 
     fn open_file(&self) -> Result<(Source, Time), Failure> {
@@ -160,7 +160,8 @@ impl Source {
                 sink.write_all(dump.bytes())?;
                 Ok(Facts { source: shown(dump.path()), ..facts })
             }
-            Self::Live(Live { mut server, framing, .. }) => {
+            Self::Live(live) => {
+                let Live { mut server, framing, .. } = *live;
                 let mut has_sink_failed = false;
                 let keep =
                     |bytes: &[u8]| sink.write_all(bytes).inspect_err(|_| has_sink_failed = true);
