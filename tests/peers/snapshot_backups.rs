@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use amberkv_tests::snapshot_store::{SnapshotStore, assert_fails, restore, url};
+use amberkv_tests::snapshot_store::{SnapshotStore, assert_fails, rdb_tools, restore, url};
 use amberkv_tests::{
     Certificates, Launch, Peer, Server, assert_same_contents, contents, free_port, run, wait_until,
 };
@@ -103,6 +103,25 @@ fn tls_checks_both_ends() {
     assert_fails(&store.try_backup(&url(&server), &["--cacert", &ca]), 2, "rediss://");
     assert_eq!(store.listed("name").len(), 3);
     store.restored(&[]).start().connect().expect("DBSIZE", "3");
+}
+
+#[test]
+fn a_snapshot_over_tls_may_be_read_after_redis_has_hung_up() {
+    let (certificates, port) = (Certificates::generate(), free_port().to_string());
+    let [ca, cert, key] = ["ca.crt", "server.crt", "server.key"].map(|f| certificates.path(f));
+    let files = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-auth-clients", "no"];
+    let server = start(
+        Peer::Redis88,
+        &[&files[..], &["--tls-port", &port, "--rdbcompression", "no"]].concat(),
+    );
+    // Enough to stall the tool at its unread output, and little enough for the socket to hold.
+    server.connect().expect("SETRANGE large 600000 x", "600001");
+    let (mut command, from) = (rdb_tools(), format!("rediss://127.0.0.1:{port}"));
+    command.args(["backup", "--from", &from, "--cacert", &ca, "--to", "-", "--compress", "none"]);
+    let backup = command.stdout(Stdio::piped()).spawn().unwrap();
+    wait_until("Redis has hung up", || server.output().contains("Connection with replica"));
+    let output = backup.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stdout.len() > 600_000);
 }
 
 #[test]

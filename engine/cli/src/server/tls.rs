@@ -1,5 +1,6 @@
 //! The options of a `rediss://` connection.
 
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use amber_tls::rustls::pki_types::ServerName;
@@ -51,6 +52,28 @@ impl TlsArgs {
         let name = ServerName::try_from(name.to_owned()).map_err(|_| {
             Failure::Unable(format!("no certificate can be for {name:?}. Give its name in --sni"))
         })?;
-        Ok(Box::new(StreamOwned::new(ClientConnection::new(config, name)?, stream)))
+        Ok(Box::new(Tls(StreamOwned::new(ClientConnection::new(config, name)?, stream))))
+    }
+}
+
+struct Tls(StreamOwned<ClientConnection, Box<dyn Stream>>);
+
+impl Read for Tls {
+    /// Gives the good records that came with a bad one before it fails. Redis 8.8 sends a snapshot
+    /// from a child process, and then closes from the parent, with a record that is out of sequence.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).or_else(|error| {
+            self.0.conn.reader().read(buffer).ok().filter(|&count| count > 0).ok_or(error)
+        })
+    }
+}
+
+impl Write for Tls {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
