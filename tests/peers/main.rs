@@ -1,6 +1,7 @@
 //! Tests against real Redis and Valkey servers, which are installed on first use.
 
 mod aof_tools;
+mod cluster;
 mod cluster_tools;
 mod config;
 mod differential;

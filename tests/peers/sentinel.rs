@@ -1,12 +1,10 @@
 //! Three stock Sentinels watch three servers of ours, and redis-py writes through them.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::process::Command;
 
 use amberkv_tests::replication::{EAGER, assert_replicated, attach};
-use amberkv_tests::{Launch, Peer, Server, contents, python_with_redis, wait_until};
+use amberkv_tests::{Launch, Peer, Server, Writer, contents, python_with_redis, wait_until};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 
 const FAILOVERS: usize = 20;
@@ -23,40 +21,6 @@ fn start_sentinel(primary_port: u16) -> Server {
     let pace = "info-period 200 ping-period 100 ask-period 100 publish-period 100 tilt-period 1000";
     sentinel.connect().expect(&format!("SENTINEL DEBUG {pace}"), "OK");
     sentinel
-}
-
-struct Writer {
-    process: Child,
-    confirmed: Arc<Mutex<Vec<String>>>,
-}
-
-impl Writer {
-    fn start(sentinels: &[Server]) -> Self {
-        let mut process = Command::new(python_with_redis())
-            .args(["-c", include_str!("sentinel_writer.py")])
-            .args(sentinels.iter().map(|sentinel| sentinel.port().to_string()))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let (lines, confirmed) =
-            (BufReader::new(process.stdout.take().unwrap()).lines(), Arc::default());
-        let sink: Arc<Mutex<Vec<_>>> = Arc::clone(&confirmed);
-        std::thread::spawn(move || lines.for_each(|line| sink.lock().unwrap().push(line.unwrap())));
-        Self { process, confirmed }
-    }
-
-    /// That takes a primary which the client has found, and two replicas of it.
-    fn wait_for_more(&self) {
-        let count = || self.confirmed.lock().unwrap().len();
-        let goal = count() + 20;
-        wait_until("writes are confirmed", || count() >= goal);
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
-    }
 }
 
 /// The primary's port, once all agree on it and know both replicas and each other.
@@ -80,7 +44,8 @@ fn twenty_failovers_lose_no_write_that_every_replica_had_synced() {
     let mut nodes = vec![start(), start(), start()];
     nodes[1..].iter().for_each(|replica| attach(replica, nodes[0].port()));
     let sentinels = [(); 3].map(|()| start_sentinel(nodes[0].port()));
-    let writer = Writer::start(&sentinels);
+    let mut python = Command::new(python_with_redis());
+    let writer = Writer::start(python.args(["-c", include_str!("sentinel_writer.py")]), &sentinels);
 
     for round in 0..FAILOVERS {
         writer.wait_for_more();
@@ -99,8 +64,7 @@ fn twenty_failovers_lose_no_write_that_every_replica_had_synced() {
         });
     }
     writer.wait_for_more();
-    let confirmed = writer.confirmed.lock().unwrap().clone();
-    drop(writer);
+    let confirmed = writer.finish();
 
     let port = settled_primary(&sentinels, 0);
     let primary = nodes.swap_remove(nodes.iter().position(|node| node.port() == port).unwrap());

@@ -115,15 +115,31 @@ pub fn python_with_redis() -> PathBuf {
     install("redis-py", "redis-py", "python")
 }
 
-/// The path of `program` in a package of conda-forge's, which is cached in `folder` on first use.
-pub(crate) fn install(folder: &str, package: &str, program: &str) -> PathBuf {
+/// The folder of Node's modules that has ioredis, which is cached on first use.
+pub fn modules_with_ioredis() -> PathBuf {
+    let (prefix, _turn) = cache_folder("ioredis");
+    if !prefix.join("node_modules/ioredis").exists() {
+        let installed =
+            run(Command::new("npm").args(["install", "ioredis@5", "--prefix"]).arg(&prefix));
+        assert_eq!(installed.code, 0, "cannot install ioredis: {}", installed.stderr);
+    }
+    prefix.join("node_modules")
+}
+
+/// With a lock, by which tests take turns at installing.
+fn cache_folder(name: &str) -> (PathBuf, File) {
     let home_cache = || env::home_dir().expect("a home folder").join(".cache");
     let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from);
     let peers = cache.join("amberkv-peers");
     fs::create_dir_all(&peers).expect("the cache is writable");
     let turn = File::create(peers.join("lock")).expect("the cache is writable");
-    turn.lock().expect("tests take turns at installing");
-    let prefix = peers.join(folder);
+    turn.lock().expect("the lock can be taken");
+    (peers.join(name), turn)
+}
+
+/// The path of `program` in a package of conda-forge's, which is cached in `folder` on first use.
+pub(crate) fn install(folder: &str, package: &str, program: &str) -> PathBuf {
+    let (prefix, _turn) = cache_folder(folder);
     let program = prefix.join("bin").join(program);
     if !program.exists() {
         let mut install = Command::new("micromamba");

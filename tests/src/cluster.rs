@@ -50,3 +50,50 @@ pub fn join(nodes: &[Server]) {
         });
     }
 }
+
+pub fn id_of(node: &Server) -> String {
+    node.connect().text("CLUSTER MYID")
+}
+
+/// Returns once every node is up, knows every other and its role, and sees the same owners.
+#[track_caller]
+pub fn wait_for_agreement(nodes: &[Server]) {
+    let view = |node: &Server| {
+        let mut connection = node.connect();
+        let is_up = connection.text("CLUSTER INFO").contains("cluster_state:ok");
+        let is_linked = !connection.text("INFO replication").contains("master_link_status:down");
+        let text = connection.text("CLUSTER NODES");
+        let facts = text.lines().map(|line| {
+            let words: Vec<_> = line.split(' ').collect();
+            format!("{} {} {:?}", words[0], words[3], &words[8..])
+        });
+        let facts: std::collections::BTreeSet<_> = facts.collect();
+        (is_up && is_linked && !text.contains("fail") && facts.len() == nodes.len())
+            .then_some(facts)
+    };
+    wait_until("the nodes agree", || {
+        let first = view(&nodes[0]);
+        first.is_some() && nodes[1..].iter().all(|node| view(node) == first)
+    });
+}
+
+/// Brings a new node into the cluster as a replica, and returns once it has the data.
+#[track_caller]
+pub fn add_replica(replica: &Server, primary: &Server) {
+    meet(replica, primary);
+    let (mut connection, command) =
+        (replica.connect(), format!("CLUSTER REPLICATE {}", id_of(primary)));
+    wait_until("it knows its primary", || connection.call(&command).to_string() == "OK");
+    crate::replication::wait_for_link(replica, "up");
+}
+
+/// Follows redirections, as a client of a cluster does.
+#[track_caller]
+pub fn call_anywhere(node: &Server, line: &str) -> crate::Value {
+    let mut reply = node.connect().call(line);
+    while let ["-MOVED", _, address] = reply.to_string().split(' ').collect::<Vec<_>>()[..] {
+        let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        reply = crate::Connection::open(port.expect("a port")).expect("the node is up").call(line);
+    }
+    reply
+}

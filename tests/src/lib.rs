@@ -4,6 +4,7 @@
 mod binaries;
 mod certificates;
 pub mod cluster;
+mod confirmations;
 mod connection;
 mod contents;
 mod folder;
@@ -22,8 +23,9 @@ pub mod snapshot_store;
 use std::time::{Duration, Instant};
 
 pub use amber_resp::client::Value;
-pub use binaries::{Outcome, Peer, binary, python_with_redis, run, tool};
+pub use binaries::{Outcome, Peer, binary, modules_with_ioredis, python_with_redis, run, tool};
 pub use certificates::Certificates;
+pub use confirmations::Writer;
 pub use connection::Connection;
 pub use contents::{assert_same_contents, contents, exact_contents};
 pub use folder::{files, last_segment, wait_for_snapshots};

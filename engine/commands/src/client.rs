@@ -96,6 +96,7 @@ pub struct Endpoints {
     /// Whether it comes from this machine.
     pub is_local: bool,
     pub is_unix: bool,
+    pub is_tls: bool,
 }
 
 /// What a connection is to do next.
@@ -158,6 +159,10 @@ pub(crate) struct Session {
     pub(crate) no_evict: bool,
     /// Its commands do not count as uses of their keys.
     pub(crate) no_touch: bool,
+    /// In a cluster: the slot of its request, and the modes `ASKING` and `READONLY`.
+    pub(crate) slot: Option<u16>,
+    pub(crate) is_asking: bool,
+    pub(crate) reads_replicas: bool,
     pub(crate) handshake: Handshake,
     pub(crate) announced_host: Option<String>,
     pub(crate) replica: Option<Box<Replica>>,

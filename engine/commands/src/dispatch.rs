@@ -174,6 +174,10 @@ impl Context<'_> {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));
         }
         self.authorize(command, args)?;
+        // While the data loads, the node knows nothing of the cluster's state.
+        if !self.shared.is_loading {
+            self.route(command, args)?;
+        }
         let queued = self.session.transaction.as_ref().filter(|_| command.name == "exec");
         let is_write = command.is(Flags::WRITE) || queued.is_some_and(|queued| queued.has_write);
         if is_write && let Some(refusal) = self.shared.write_refusal(self.host) {
@@ -206,6 +210,9 @@ impl Context<'_> {
     fn end_request(&mut self, reply_start: usize) {
         if self.session.blocked.is_some() {
             return;
+        }
+        if self.session.is_asking && self.session.transaction.is_none() {
+            self.session.is_asking = self.command.name == "asking";
         }
         if self.shared.tracking.is_used() {
             self.end_opting();

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 
+use amber_cluster::Cluster;
 use amber_store::{Event, EventKind, Expiring, Millis, Store};
 
 use crate::access::Access;
@@ -50,6 +51,7 @@ pub(crate) struct Shared {
     pub(crate) tracking: Tracking,
     pub(crate) pause: Option<Pause>,
     pub(crate) replication: Replication,
+    pub(crate) cluster: Option<Box<Cluster>>,
     pub(crate) scripts: Scripts,
     pub(crate) stats: Stats,
     pub(crate) slow_log: SlowLog,

@@ -115,6 +115,11 @@ pub trait Host {
         OFFLINE
     }
 
+    /// Returns the target's answer to each restore, up to the first that did not come.
+    fn migrate(&mut self, _core: Core<'_>, _migration: &Migration<'_>) -> Vec<Result<(), Error>> {
+        vec![Err(OFFLINE)]
+    }
+
     /// The server has another primary, or none. Whatever link there was has to go.
     fn primary_changed(&mut self, _primary: Option<&Address>) {}
 
@@ -123,6 +128,20 @@ pub trait Host {
 
     /// Holds up the whole server.
     fn sleep(&mut self, _duration: std::time::Duration) {}
+}
+
+/// What `MIGRATE` sends.
+#[non_exhaustive]
+pub struct Migration<'a> {
+    pub target: Address,
+    /// For each wait on the target.
+    pub timeout: std::time::Duration,
+    /// The commands that must have succeeded on the connection first.
+    pub greeting: Vec<&'a [&'a [u8]]>,
+    pub restores: &'a [u8],
+    pub count: usize,
+    /// The log must have secured so much, before another server sees the values.
+    pub needed: Offset,
 }
 
 /// How much of the effects would survive a power cut.

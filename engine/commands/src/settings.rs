@@ -3,7 +3,9 @@
 use amber_resp::Limits;
 use amber_store::snapshot::Format;
 
-use crate::{DiagnosticSettings, Notifications, OutputLimits, Renames, ReplicationSettings};
+use crate::{
+    ClusterSettings, DiagnosticSettings, Notifications, OutputLimits, Renames, ReplicationSettings,
+};
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -38,6 +40,7 @@ pub struct Settings {
     pub script_memory_limit: usize,
     pub diagnostics: DiagnosticSettings,
     pub renames: Renames,
+    pub cluster: ClusterSettings,
     pub replication: ReplicationSettings,
     pub debug_command: Permission,
     /// Who may set directives that name files.
@@ -68,6 +71,7 @@ impl Default for Settings {
             script_memory_limit: 1 << 30,
             diagnostics: DiagnosticSettings::default(),
             renames: Renames::default(),
+            cluster: ClusterSettings::default(),
             replication: ReplicationSettings::default(),
             debug_command: Permission::No,
             protected_configs: Permission::No,

@@ -17,5 +17,5 @@ pub use number::{FloatText, parse_f64, parse_f64_loosely, parse_i64};
 pub use position::{HistoryId, Position};
 pub use reply::{Deferred, Protocol, Reply};
 pub use request::{Limits, Parsed, ProtocolError, RequestParser, parse_command};
-pub use slot::{SLOTS, key_slot};
+pub use slot::{SLOTS, hash_tag, key_slot};
 pub use words::{UnbalancedQuotes, quote_word, split_words};

@@ -26,7 +26,7 @@ pub fn key_slot(key: &[u8]) -> u16 {
     hash_tag(key).unwrap_or(key).iter().fold(0, step) % SLOTS
 }
 
-fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+pub fn hash_tag(key: &[u8]) -> Option<&[u8]> {
     let rest = &key[memchr(b'{', key)? + 1..];
     Some(&rest[..memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
 }

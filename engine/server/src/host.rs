@@ -4,26 +4,34 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use amber_commands::{
-    Address, Busy, Core, Error, Host, Info, MemoryReport, Reload, Shutdown, Synced, UserLine,
+    Address, Busy, Core, Error, Host, Info, MemoryReport, Migration, Reload, Shutdown, Synced,
+    UserLine,
 };
 
 use crate::config::{Config, set_failed};
 use crate::info::Vitals;
+use crate::migrate::Migrator;
 use crate::persistence::Persistence;
 use crate::server::{Shared, unix_micros};
-use crate::{config_file, logging, memory, service, system, users};
+use crate::{cluster, config_file, logging, memory, service, system, users};
 
 pub(crate) struct ServerHost {
     pub(crate) config: Config,
     pub(crate) persistence: Persistence,
     pub(crate) vitals: Vitals,
+    pub(crate) migrator: Migrator,
     pub(crate) shared: &'static Shared,
 }
 
 impl ServerHost {
     pub(crate) fn new(config: Config, shared: &'static Shared) -> Self {
-        let host =
-            Self { config, persistence: Persistence::default(), vitals: Vitals::new(), shared };
+        let host = Self {
+            config,
+            persistence: Persistence::default(),
+            vitals: Vitals::new(),
+            migrator: Migrator::default(),
+            shared,
+        };
         host.publish_config();
         host
     }
@@ -117,6 +125,11 @@ impl Host for ServerHost {
         }
         config.report_inert(Some(&self.config));
         core.configure(config.engine.clone());
+        if let (Some(node), Ok(settings)) = (core.cluster(self), cluster::settings(&config))
+            && *node.settings() != settings
+        {
+            node.configure(settings);
+        }
         self.config = config;
         self.publish_config();
         self.persistence.configure(core, &self.config);
@@ -182,8 +195,19 @@ impl Host for ServerHost {
         std::process::exit(0)
     }
 
+    fn migrate(&mut self, core: Core<'_>, migration: &Migration<'_>) -> Vec<Result<(), Error>> {
+        if migration.needed > self.shared.gate.secured() {
+            self.persistence.loaded().secure(core, migration.needed);
+        }
+        match self.shared.gate.failure() {
+            Some(failure) => vec![Err(failure)],
+            None => self.migrator.send(migration, &self.config),
+        }
+    }
+
     fn primary_changed(&mut self, primary: Option<&Address>) {
-        self.config.link.primary = primary.cloned();
+        // A cluster's node keeps that in its own file.
+        self.config.link.primary = primary.filter(|_| !self.config.is_cluster()).cloned();
         logging::set_role(primary.is_some());
         self.shared.primary_changes.send_modify(|count| *count += 1);
     }

@@ -79,7 +79,7 @@ impl Vitals {
         let uptime = self.started.elapsed().as_secs();
         info.field("redis_version", REDIS_VERSION);
         info.field("amberkv_version", VERSION);
-        info.field("redis_mode", "standalone");
+        info.field("redis_mode", if config.is_cluster() { "cluster" } else { "standalone" });
         info.field("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
         info.field("arch_bits", usize::BITS);
         info.field("process_id", std::process::id());

@@ -1,8 +1,10 @@
 //! The `amberkv` server: sockets, threads, time and configuration around the engine.
 
+mod cluster;
 mod config;
 mod config_file;
 mod connection;
+mod dial;
 mod gate;
 mod host;
 mod info;
@@ -12,6 +14,7 @@ mod loan;
 mod logging;
 mod memory;
 mod metrics;
+mod migrate;
 mod output_guard;
 mod persistence;
 mod replace;

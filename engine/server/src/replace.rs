@@ -1,4 +1,4 @@
-//! Replaces a file that holds passwords, and that people edit too.
+//! Replaces a small file whole. It may hold passwords, and people may edit it too.
 
 use std::error::Error;
 use std::fs::{self, Permissions};

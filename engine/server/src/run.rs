@@ -13,7 +13,9 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use crate::config::{Config, OnSignal};
 use crate::info::TICK;
 use crate::server::{Server, State, unix_millis};
-use crate::{VERSION, listen, logging, memory, persistence, replication, service, system, users};
+use crate::{
+    VERSION, cluster, listen, logging, memory, persistence, replication, service, system, users,
+};
 
 /// The pause between rounds of expiry or eviction, which leaves clients most of the time.
 const EXPIRY_PAUSE: Duration = Duration::from_millis(1);
@@ -65,8 +67,10 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     server.with_state(|state| state.engine.core().store.set_reclaimer(reclaimer));
     tokio::spawn(shut_down_on(server, signal(SignalKind::terminate())?, |c| c.on_terminate));
     tokio::spawn(shut_down_on(server, signal(SignalKind::interrupt())?, |c| c.on_interrupt));
-    if let Some(primary) = config.link.primary.clone() {
-        listen::tls::connector(&config)?;
+    listen::tls::connector(&config, config.replicates_over_tls())?;
+    if config.is_cluster() {
+        cluster::join(server, &config)?;
+    } else if let Some(primary) = config.link.primary.clone() {
         server.with_state(|State { engine, host }| engine.core().follow(primary, host));
     }
     listen::start(server, &config)?;
@@ -75,6 +79,9 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
 
     persistence::start(server).await?;
 
+    if config.is_cluster() {
+        cluster::start(server, &config)?;
+    }
     server.with_state(|state| state.engine.set_loading(false));
     tracing::info!("Ready to accept connections on {}", listen::describe(&config));
     service::note_ready();
@@ -92,6 +99,7 @@ async fn tick(server: &'static Server) {
         server.with_state(|State { engine, host }| {
             host.vitals.sample(engine.core().commands_run(), host.shared);
             engine.tend_replication(host);
+            host.migrator.close_if_idle();
             if host.config.idle_seconds > 0 {
                 engine.close_idle(unix_millis(), i64::from(host.config.idle_seconds) * 1000);
             }

@@ -7,6 +7,7 @@ use amber_commands::Engine;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::cluster::{self, Bus};
 use crate::config::Config;
 use crate::gate::Gate;
 use crate::host::ServerHost;
@@ -33,6 +34,7 @@ pub(crate) struct State {
 #[derive(Default)]
 pub(crate) struct Shared {
     pub(crate) gate: Gate,
+    pub(crate) bus: Bus,
     pub(crate) loan: Loan,
     pub(crate) linger: Linger,
     pub(crate) listeners: Listeners,
@@ -70,7 +72,8 @@ impl Server {
     /// It lives as long as the process, and is never dropped: freeing the data would only slow the exit.
     pub(crate) fn new(config: Config) -> &'static Self {
         let shared = Box::leak(Box::<Shared>::default());
-        let mut engine = Engine::new(config.databases, config.engine.clone());
+        let databases = if config.is_cluster() { 1 } else { config.databases };
+        let mut engine = Engine::new(databases, config.engine.clone());
         engine.set_loading(true);
         let host = ServerHost::new(config, shared);
         Box::leak(Box::new(Self { state: Mutex::new(State { engine, host }), shared }))
@@ -102,6 +105,9 @@ impl State {
     #[inline]
     fn run<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let result = work(self);
+        while let Some(work) = self.engine.settle_cluster(&mut self.host) {
+            cluster::carry_out(self, work);
+        }
         self.engine.feed_replicas();
         self.host.persistence.before_unlock(&mut self.engine);
         result

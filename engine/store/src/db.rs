@@ -152,6 +152,21 @@ impl Db<'_> {
         self.store.keys(self.index).filter(|stored| !self.is_expired(*stored))
     }
 
+    /// How many keys a cluster slot has, counting those that have expired unnoticed.
+    pub fn count_in_slot(&mut self, slot: u16) -> usize {
+        self.store.offsets.read_all();
+        self.keyspace().by_slot.as_ref().map_or(0, |index| index.count(slot))
+    }
+
+    /// The names of those keys.
+    pub fn keys_in_slot(&mut self, slot: u16) -> impl Iterator<Item = &[u8]> {
+        self.store.offsets.read_all();
+        let Keyspace { table, by_slot, .. } = self.keyspace();
+        let hashes = by_slot.iter().flat_map(move |index| index.hashes(slot));
+        let keys = hashes.flat_map(|hash| table.with_hash(hash)).map(Entry::key);
+        keys.filter(move |key| amber_resp::key_slot(key) == slot)
+    }
+
     /// About `count` keys from `cursor` on, and the next cursor, which is 0 at the end.
     pub fn scan(&mut self, cursor: u64, count: usize) -> (u64, Vec<Stored<'_>>) {
         self.store.offsets.read_all();

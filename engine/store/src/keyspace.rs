@@ -1,14 +1,15 @@
 //! One database's table, with the counts that must follow each change to it.
 
 use crate::entry::{Entry, Payload};
+use crate::slot_index::SlotIndex;
 use crate::table::{KeyHash, Slot, Table};
-use crate::{Millis, NEVER, Object, Stored};
+use crate::{Millis, NEVER, Object, Settings, Stored};
 
-#[derive(Default)]
 pub(crate) struct Keyspace {
     /// Inserts, removals and changes of expiry go through the methods here.
     pub(crate) table: Table<Entry<Object>>,
     pub(crate) expiries: Expiries,
+    pub(crate) by_slot: Option<SlotIndex>,
     /// Spares a snapshot the search for such values where there have never been any.
     pub(crate) may_need_newer_version: bool,
 }
@@ -55,16 +56,31 @@ impl Expiries {
 }
 
 impl Keyspace {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            table: Table::default(),
+            expiries: Expiries::default(),
+            by_slot: settings.indexes_slots.then(SlotIndex::new),
+            may_need_newer_version: false,
+        }
+    }
+
     #[inline]
     pub(crate) fn insert_new(&mut self, hash: KeyHash, entry: Entry<Object>) -> Slot {
         self.expiries.replace(Timing::default(), Timing::of(&entry));
         self.may_need_newer_version |= Stored(&entry).newer_version().is_some();
+        if let Some(index) = &mut self.by_slot {
+            index.add(hash, entry.key());
+        }
         self.table.insert_new(hash, entry)
     }
 
     pub(crate) fn remove_at(&mut self, slot: Slot) -> Entry<Object> {
         let entry = self.table.remove_at(slot);
         self.expiries.replace(Timing::of(&entry), Timing::default());
+        if let Some(index) = &mut self.by_slot {
+            index.remove(self.table.hash(entry.key()), entry.key());
+        }
         entry
     }
 

@@ -12,6 +12,7 @@ mod library;
 mod murmur;
 mod offsets;
 mod settings;
+mod slot_index;
 pub mod snapshot;
 mod store;
 mod table;

@@ -7,6 +7,8 @@ use crate::Eviction;
 pub struct Settings {
     pub limits: Limits,
     pub eviction: Eviction,
+    /// Whether keys can be counted and listed by cluster slot. It counts when a database is empty.
+    pub indexes_slots: bool,
 }
 
 /// Where each type leaves its compact encoding. The fields are Redis's directives of those names.

@@ -89,7 +89,7 @@ impl Store {
             counters: Counters::default(),
             expiring: Expiring::default(),
             ignores_use: false,
-            keyspaces: (0..databases).map(|_| Keyspace::default()).collect(),
+            keyspaces: (0..databases).map(|_| Keyspace::new(&settings)).collect(),
             libraries: BTreeMap::new(),
             offsets: ChangeOffsets::default(),
             events: Vec::new(),
@@ -202,7 +202,7 @@ impl Store {
 
     pub fn flush(&mut self, db: usize) {
         self.offsets.change_all();
-        let old = std::mem::take(&mut self.keyspaces[db]);
+        let old = std::mem::replace(&mut self.keyspaces[db], Keyspace::new(&self.settings));
         if old.table.len() > 0 {
             self.reclaim(old);
         }
@@ -239,7 +239,7 @@ impl Store {
 
     /// One step of active expiry, of a few thousand keys at most. `None` if nothing is due.
     pub fn sweep(&mut self, db: usize, now: Millis) -> Option<Swept> {
-        let Keyspace { table, expiries, .. } = &mut self.keyspaces[db];
+        let Keyspace { table, expiries, by_slot, .. } = &mut self.keyspaces[db];
         let (mut expired, mut slow_to_free) = (0, Vec::new());
         let keep = |hash, entry: &mut Entry<Object>| {
             let old = Timing::of(entry);
@@ -249,6 +249,9 @@ impl Store {
                 _ => (1, false),
             };
             expiries.replace(old, if stays { Timing::of(entry) } else { Timing::default() });
+            if let Some(index) = by_slot.as_mut().filter(|_| !stays) {
+                index.remove(hash, entry.key());
+            }
             expired += count;
             self.offsets.change(hash);
             self.events.push(Event { db, key: entry.key().into(), kind });

@@ -110,6 +110,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn describe_server(cx: &mut Context<'_>) {
+    let mode = if cx.shared.cluster.is_some() { "cluster" } else { "standalone" };
     let role = if cx.shared.replication.link.is_some() { "replica" } else { "master" };
     let reply = &mut *cx.reply;
     reply.map(7);
@@ -117,7 +118,7 @@ fn describe_server(cx: &mut Context<'_>) {
     reply.int(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
     reply.int(cx.session.id.into());
-    ["mode", "standalone", "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
+    ["mode", mode, "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
     reply.array(0);
 }
 
@@ -145,6 +146,7 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.db.select(0);
     cx.shared.tracking.stop(cx.session.id);
     (cx.session.replies, cx.session.no_evict, cx.session.no_touch) = Default::default();
+    cx.session.reads_replicas = false;
     cx.session.name.clear();
     cx.session.log_out(&cx.shared.access);
     cx.reply.set_protocol(Protocol::Resp2);

@@ -4,6 +4,7 @@ mod acl;
 mod bitmaps;
 mod bloom;
 mod client;
+mod cluster;
 mod connection;
 mod expiry_time;
 mod functions;
@@ -38,6 +39,7 @@ pub(crate) fn all() -> Vec<Family> {
         bitmaps::family,
         bloom::family,
         client::family,
+        cluster::family,
         connection::family,
         geo::family,
         hyperloglog::family,

@@ -1,5 +1,7 @@
 //! Publishing and subscribing: channels, patterns and shard channels.
 
+use amber_cluster::packet::Message;
+
 use super::limits;
 use super::prelude::*;
 use crate::Glob;
@@ -80,7 +82,14 @@ fn confirm(cx: &mut Context<'_>, topic: Topic, name: Option<&[u8]>) {
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     cx.reply.count(cx.shared.channels.publish(topic, args[1], args[2]));
-    cx.shared.effects.push_message(&[cx.command.name.as_bytes(), args[1], args[2]]);
+    match cx.shared.observed_cluster() {
+        _ if cx.origin == Origin::Log => {}
+        Some(cluster) => {
+            let (channel, text) = (args[1].to_vec(), args[2].to_vec());
+            cluster.publish(Message { is_sharded: topic == Shard, channel, text });
+        }
+        None => cx.shared.effects.push_message(&[cx.command.name.as_bytes(), args[1], args[2]]),
+    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use super::limits::ReplyRoom;
 use super::prelude::*;
 use crate::args::OwnedArgs;
+use crate::cluster::is_redirection;
 use crate::context::Origin;
 
 pub(super) fn family() -> Family {
@@ -51,6 +52,9 @@ pub(crate) fn queue(cx: &mut Context<'_>, args: Args<'_>) -> bool {
 pub(crate) fn doom(cx: &mut Context<'_>, command: Option<&Command>, error: Error) -> Error {
     if command.is_some_and(|command| command.name == "exec") {
         end(cx);
+        if is_redirection(&error) {
+            return error;
+        }
         let cause = error.text().trim_start_matches("ERR ");
         return Error::new(format!("EXECABORT Transaction discarded because of: {cause}"));
     }

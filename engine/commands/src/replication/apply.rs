@@ -68,6 +68,8 @@ impl Meaning {
             (b"REPLCONF", [option, ..]) if option.eq_ignore_ascii_case(b"GETACK") => {
                 Self::AckWanted
             }
+            // Valkey tells its replicas so of a slot's move, which the bus does too.
+            (b"CLUSTER", [action, ..]) if action.eq_ignore_ascii_case(b"SETSLOT") => Self::Nothing,
             (b"PING", _) => Self::Nothing,
             _ => Self::Command,
         }

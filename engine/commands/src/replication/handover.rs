@@ -9,6 +9,8 @@ pub(crate) enum Handover {
     Failover(Failover),
     /// This server is a replica already, and is asking the other to be the primary.
     Switching,
+    /// A replica is about to take over by the rules of a cluster.
+    Cluster,
     Shutdown {
         how: Shutdown,
         deadline: Millis,
@@ -95,7 +97,7 @@ impl Engine {
                 self.shared.replication.handover = None;
                 self.log_synced(host);
             }
-            Some(Handover::Switching) | None => {}
+            Some(Handover::Switching | Handover::Cluster) | None => {}
         }
     }
 }

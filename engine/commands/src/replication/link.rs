@@ -64,6 +64,13 @@ pub(crate) struct Link {
     pub(super) error: Option<String>,
 }
 
+impl Link {
+    /// When the data was last known to be this primary's.
+    pub(crate) fn in_step_at(&self) -> Option<Millis> {
+        if self.phase == Phase::Up { Some(self.heard_at) } else { self.down_since }
+    }
+}
+
 /// What to ask the primary for.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -75,6 +82,10 @@ pub struct Resume {
 }
 
 impl Core<'_> {
+    pub fn is_replica(&self) -> bool {
+        self.shared.replication.link.is_some()
+    }
+
     /// Makes this server a replica, or a replica of another primary.
     pub fn follow(&mut self, primary: Address, host: &mut dyn Host) {
         host.primary_changed(Some(&primary));

@@ -64,6 +64,11 @@ impl Job<'_> {
     /// Whether it may start. One that declares its flags is refused now rather than halfway.
     #[inline]
     pub(super) fn admit(&self, cx: &Context<'_>) -> Outcome {
+        if self.flags.contains(ScriptFlags::NO_CLUSTER) && cx.shared.cluster.is_some() {
+            return Err(Error::fixed(
+                "ERR Can not run script on cluster, 'no-cluster' flag is set.",
+            ));
+        }
         if !self.flags.contains(ScriptFlags::ALLOW_STALE) {
             cx.shared.refuse_if_stale()?;
         }
@@ -122,6 +127,11 @@ impl Run<'_> {
             return Err(Error::fixed("ERR This Redis command is not allowed from script"));
         }
         self.cx.authorize(command, args)?;
+        if self.cx.shared.cluster.is_some() && !self.is_replay {
+            let free = ScriptFlags::UNDECLARED | ScriptFlags::ALLOW_CROSS_SLOT_KEYS;
+            let may_cross_slots = self.job.flags.intersects(free);
+            self.cx.route_for_script(command, args, self.job.request, may_cross_slots)?;
+        }
         if !command.is(Flags::STALE) && self.cx.shared.refuse_if_stale().is_err() {
             return Err(Error::fixed("ERR Can not execute the command on a stale replica"));
         }

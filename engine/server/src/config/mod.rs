@@ -63,6 +63,7 @@ pub(crate) struct Config {
     pub(crate) databases: usize,
     pub(crate) disable_huge_pages: bool,
     pub(crate) link: LinkSettings,
+    pub(crate) cluster: NodeSettings,
     pub(crate) append_only: bool,
     pub(crate) stop_writes_on_bgsave_error: bool,
     pub(crate) accept_torn_tail: bool,
@@ -77,13 +78,24 @@ pub(crate) struct Config {
     inert: BTreeMap<&'static str, Vec<u8>>,
 }
 
+/// Of a cluster's node.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct NodeSettings {
+    /// Without the ports, which follow from other directives.
+    pub(crate) protocol: amber_cluster::Settings,
+    pub(crate) file: String,
+    pub(crate) bus_port: u16,
+    pub(crate) announced_port: u16,
+    pub(crate) announced_tls_port: u16,
+    pub(crate) announced_bus_port: u16,
+}
+
 /// How primaries and replicas connect. The engine has the other settings of replication.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct LinkSettings {
     pub(crate) primary: Option<Address>,
     pub(crate) user: Vec<u8>,
     pub(crate) password: Vec<u8>,
-    pub(crate) uses_tls: bool,
     pub(crate) announced_host: Vec<u8>,
     pub(crate) announced_port: u16,
     pub(crate) is_diskless: bool,
@@ -128,6 +140,7 @@ impl Default for Config {
             metrics_port: 0,
             databases: 16,
             disable_huge_pages: false,
+            cluster: NodeSettings { file: "nodes.conf".into(), ..Default::default() },
             link: LinkSettings { is_diskless: true, gathering_seconds: 1, ..Default::default() },
             append_only: true,
             stop_writes_on_bgsave_error: true,
@@ -149,6 +162,14 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.engine.store.indexes_slots
+    }
+
+    pub(crate) fn replicates_over_tls(&self) -> bool {
+        self.engine.cluster.replicates_over_tls
+    }
+
     /// Where a directive's file is. Redis works inside `dir`, so a relative path starts there.
     pub(crate) fn locate(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
         path.as_ref().map(|path| self.layout.folder.join(path))

@@ -55,6 +55,7 @@ async fn set_up(
         fd: stream.as_raw_fd(),
         is_local: remote.ip().to_canonical().is_loopback(),
         is_unix: false,
+        is_tls: tls.is_some(),
     };
     let Some(tls) = tls else { return Ok((Box::new(stream), endpoints)) };
     if system::is_reserved(endpoints.fd) {
@@ -66,7 +67,14 @@ async fn set_up(
 
 pub(super) async fn over_unix(server: &'static Server, stream: UnixStream, path: PathBuf) {
     let (local, fd) = (format!("{}:0", path.display()), stream.as_raw_fd());
-    let endpoints = Endpoints { remote: local.clone(), local, fd, is_local: true, is_unix: true };
+    let endpoints = Endpoints {
+        remote: local.clone(),
+        local,
+        fd,
+        is_local: true,
+        is_unix: true,
+        is_tls: false,
+    };
     admit(server, Box::new(stream), endpoints).await;
 }
 

@@ -2,24 +2,29 @@
 
 use std::sync::Arc;
 
+use amber_tls::rustls::ClientConfig;
 use amber_tls::rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache};
 use amber_tls::{Admission, Check, Error, Identity, Offer, Trust};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::TlsAcceptor;
 
 use crate::config::{ClientCertificates, Config};
 
 /// `None` if there is no TLS port.
 pub(crate) fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>, Error> {
+    (config.tls.port != 0).then(|| acceptor_for(config, config.tls.client_certificates)).transpose()
+}
+
+pub(crate) fn acceptor_for(
+    config: &Config,
+    asked: ClientCertificates,
+) -> Result<TlsAcceptor, Error> {
     let tls = &config.tls;
-    if tls.port == 0 {
-        return Ok(None);
-    }
     let files = config.locate(&tls.certificate).zip(config.locate(&tls.key));
-    let (certificate, key) = &files
-        .ok_or_else(|| Error::Settings("tls-port needs tls-cert-file and tls-key-file".into()))?;
-    let admission = match tls.client_certificates {
+    let (certificate, key) =
+        &files.ok_or_else(|| Error::Settings("it needs tls-cert-file and tls-key-file".into()))?;
+    let admission = match asked {
         ClientCertificates::Ignored => None,
-        asked => Some(Admission {
+        _ => Some(Admission {
             trust: trust(config, "to check clients' certificates, unless tls-auth-clients is no")?,
             needs_certificate: asked == ClientCertificates::Required,
         }),
@@ -31,19 +36,22 @@ pub(crate) fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>, Error> {
     } else {
         Arc::new(NoServerSessionStorage {})
     };
-    Ok(Some(Arc::new(server).into()))
+    Ok(Arc::new(server).into())
 }
 
-/// `None` if the primary is reached without TLS.
-pub(crate) fn connector(config: &Config) -> Result<Option<TlsConnector>, Error> {
-    if !config.link.uses_tls {
+/// For connections to other servers, if TLS `is_wanted` for them.
+pub(crate) fn connector(
+    config: &Config,
+    is_wanted: bool,
+) -> Result<Option<Arc<ClientConfig>>, Error> {
+    if !is_wanted {
         return Ok(None);
     }
     let (tls, pair) = (&config.tls, |one, other| config.locate(one).zip(config.locate(other)));
     let files = pair(&tls.client_certificate, &tls.client_key).or(pair(&tls.certificate, &tls.key));
     let identity = files.as_ref().map(|(certificate, key)| Identity { certificate, key });
-    let trust = trust(config, "for tls-replication")?;
-    Ok(Some(amber_tls::client(trust, identity, Check::Issuer, offer(config))?.into()))
+    let trust = trust(config, "to check other servers' certificates")?;
+    Ok(Some(amber_tls::client(trust, identity, Check::Issuer, offer(config))?))
 }
 
 /// Never the system's authorities: anyone can get a certificate from those.

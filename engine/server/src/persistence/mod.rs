@@ -21,6 +21,7 @@ use std::time::Duration;
 use amber_commands::{ClientId, Core, Engine, Error, Synced};
 use amber_persist::Mode;
 use amber_resp::Position;
+use amber_store::Offset;
 
 use crate::config::Config;
 use crate::memory::huge_pages;
@@ -126,6 +127,18 @@ impl Persistence {
 impl OpenFolder {
     fn data<'a>(&self, core: Core<'a>) -> Data<'a> {
         Data { core, key_save_delay: self.key_save_delay, version: None }
+    }
+
+    /// Waits, with the lock held, until the log has secured `needed` or is stuck.
+    pub(crate) fn secure(&self, core: Core<'_>, needed: Offset) {
+        // The effects of a transaction cannot be logged before its end.
+        if !core.is_nested {
+            let end = self.driver.change(|desk| desk.keeper.collect(&mut self.data(core)));
+            self.driver.wait_until(|desk| {
+                let progress = desk.keeper.progress();
+                progress.released >= needed.min(end) || progress.stuck
+            });
+        }
     }
 
     fn mode(&self) -> Mode {

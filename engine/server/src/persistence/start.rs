@@ -55,11 +55,11 @@ impl LoadProgress {
 
 /// Returns once the data is in place. Until then clients are answered with `LOADING`.
 pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>> {
-    let (start, mut staging, key_delay) = server.with_state(|State { host, .. }| {
-        let Config { databases, engine, key_load_delay_micros, .. } = &host.config;
+    let (start, mut staging, key_delay) = server.with_state(|State { engine, host }| {
+        let (core, Config { engine, key_load_delay_micros, .. }) = (engine.core(), &host.config);
         let progress = Arc::clone(&host.persistence.load);
-        let mut staging = Staging::new(*databases, engine.clone(), progress);
-        staging.is_for_replica = host.config.link.primary.is_some();
+        let mut staging = Staging::new(core.store.databases(), engine.clone(), progress);
+        staging.is_for_replica = core.is_replica();
         (how_to_start(&host.config), staging, Duration::from_micros(*key_load_delay_micros))
     });
     let log_sign = LogSign::new(&start.layout);

@@ -2,22 +2,19 @@
 
 use std::convert::Infallible;
 use std::io::{self, BufRead};
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use amber_commands::{Address, Endpoints, Resume};
+use amber_commands::{Address, Resume};
 use amber_resp::client::{Client, Value};
 use amber_resp::sync::Answer;
-use amber_tls::rustls::pki_types::ServerName;
 use bstr::ByteSlice;
-use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
 use super::wire::{Attempt, Wire};
 use super::{full_sync, stream};
 use crate::config::Config;
-use crate::connection::Stream;
-use crate::listen::{tcp, tls};
+use crate::dial::dial;
+use crate::listen::tls;
 use crate::server::{Server, State};
 
 /// From the beginning of one attempt to that of the next.
@@ -63,7 +60,9 @@ fn follow(
     config: &Config,
     wasted_snapshots: &mut u32,
 ) -> io::Result<Infallible> {
-    let (stream, endpoints) = attempt.run(attempt.in_time(connect(primary, config)))?;
+    let tls = tls::connector(config, config.replicates_over_tls()).map_err(io::Error::other)?;
+    let connecting = dial(&primary.host, primary.port, tls, config.keepalive_seconds);
+    let (stream, endpoints) = attempt.run(attempt.in_time(connecting))?;
     let mut client = Client::new(Wire { attempt, stream });
     introduce(&mut client, config)?;
     let resume = attempt.with_state(|state| state.engine.resume_point())?;
@@ -87,17 +86,6 @@ fn follow(
     attempt.run(stream::follow(attempt, &mut reader.get_mut().stream, received, endpoints))
 }
 
-async fn connect(primary: &Address, config: &Config) -> io::Result<(Stream, Endpoints)> {
-    let tls = tls::connector(config).map_err(io::Error::other)?;
-    let socket = TcpStream::connect((primary.host.as_str(), primary.port)).await?;
-    tcp::tune(&socket, config.keepalive_seconds)?;
-    let (remote, local) = (socket.peer_addr()?.to_string(), socket.local_addr()?.to_string());
-    let endpoints = Endpoints { remote, local, fd: socket.as_raw_fd(), ..Endpoints::default() };
-    let Some(tls) = tls else { return Ok((Box::new(socket), endpoints)) };
-    let name = ServerName::try_from(primary.host.clone()).map_err(io::Error::other)?;
-    Ok((Box::new(tls.connect(name, socket).await?), endpoints))
-}
-
 fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<()> {
     let link = &config.link;
     if !link.password.is_empty() {
@@ -108,7 +96,7 @@ fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<()> {
             return Err(io::Error::other("it refuses AUTH. Check masterauth and masteruser"));
         }
     }
-    let tls_port = if link.uses_tls { config.tls.port } else { 0 };
+    let tls_port = if config.replicates_over_tls() { config.tls.port } else { 0 };
     let port = [link.announced_port, tls_port].into_iter().find(|port| *port != 0);
     let port = port.unwrap_or(config.port).to_string();
     let facts: [[&[u8]; 2]; _] = [

@@ -153,6 +153,13 @@ impl<T: Item> Table<T> {
     }
 
     #[inline]
+    pub(crate) fn with_hash(&self, KeyHash(hash): KeyHash) -> impl Iterator<Item = &T> {
+        let segment = &self.segments[self.segment_of(hash)];
+        let alike = segment.candidates(hash).filter_map(|slot| segment.get(slot));
+        alike.filter(move |item| self.hash(item.key()).0 == hash)
+    }
+
+    #[inline]
     pub(crate) fn get(&self, key: &[u8]) -> Option<&T> {
         Some(self.at(self.find(self.hash(key), key)?))
     }

@@ -150,6 +150,7 @@ impl Line<'_> {
             ('B', tracker.is_some_and(|tracker| tracker.mode == Mode::Broadcast)),
             ('d', self.shared.watches.of(session.id).is_some_and(|watching| watching.is_broken)),
             ('c', session.ending == Some(Status::Closing)),
+            ('r', session.reads_replicas),
             ('U', session.endpoints.is_unix),
             ('e', session.no_evict),
             ('T', session.no_touch),

@@ -3,6 +3,7 @@
 mod databases;
 pub(super) mod expiry;
 mod inspect;
+mod migrate;
 mod rename;
 mod serialize;
 
@@ -48,6 +49,7 @@ pub(super) fn family() -> Family {
         Command::new("dump", Exactly(2), READONLY, serialize::dump).key(1, RO | ACCESS),
         restores("restore"),
         restores("restore-asking"),
+        migrate::row(),
         sets_expiry("expire", |cx, args| expire(cx, args, Ex)),
         sets_expiry("pexpire", |cx, args| expire(cx, args, Px)),
         sets_expiry("expireat", |cx, args| expire(cx, args, ExAt)),

@@ -165,8 +165,8 @@ fn latency_stats(cx: &mut Context<'_>, info: &mut Info) {
     }
 }
 
-fn cluster(_: &mut Context<'_>, info: &mut Info) {
-    info.field("cluster_enabled", 0);
+fn cluster(cx: &mut Context<'_>, info: &mut Info) {
+    info.field("cluster_enabled", u8::from(cx.shared.cluster.is_some()));
 }
 
 fn keyspace(cx: &mut Context<'_>, info: &mut Info) {

@@ -7,7 +7,6 @@ mod info;
 mod latency;
 mod roles;
 mod slowlog;
-mod standalone;
 mod sync;
 
 use super::prelude::*;
@@ -24,16 +23,11 @@ pub(super) fn family() -> Family {
         Command::new("monitor", Exactly(1), ADMIN | NOSCRIPT | ANY_TIME, monitor),
         Command::new("time", Exactly(1), ANY_TIME | FAST, time),
         Command::new("lolwut", AtLeast(1), READONLY | FAST, lolwut),
+        Command::new("module|list", Exactly(2), ADMIN | NOSCRIPT, list_modules)
+            .help("", "Name the loaded modules, of which there are never any."),
     ];
-    for rows in [
-        command::rows,
-        config::rows,
-        latency::rows,
-        roles::rows,
-        slowlog::rows,
-        standalone::rows,
-        sync::rows,
-    ] {
+    for rows in [command::rows, config::rows, latency::rows, roles::rows, slowlog::rows, sync::rows]
+    {
         commands.extend(rows());
     }
     Family { group: "server", category: Categories::empty(), commands }
@@ -54,6 +48,11 @@ fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.reply.array(2);
     cx.reply.bulk_int(micros / 1_000_000);
     cx.reply.bulk_int(micros % 1_000_000);
+    Ok(())
+}
+
+fn list_modules(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.array(0);
     Ok(())
 }
 

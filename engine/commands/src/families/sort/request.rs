@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use amber_resp::{hash_tag, key_slot};
+
 use super::pattern::Pattern;
 use crate::families::prelude::*;
 
@@ -46,14 +48,14 @@ impl<'a> Request<'a> {
                     request.count = args::int(count)?.try_into().unwrap_or(usize::MAX);
                 }
                 b"STORE" if cx.command.is(WRITE) => request.destination = Some(options.value()?),
-                b"BY" => match Pattern::parse(options.value()?) {
+                b"BY" => match within_slot(cx, "BY", options.value()?, args[1])? {
                     Pattern::Member | Pattern::Constant => request.weight = None,
                     _ if !may_read_every_key => return Err(denial("BY")),
                     // Once a `BY` has turned sorting off, no later one turns it on.
                     pattern => request.weight = request.weight.and(Some(pattern)),
                 },
                 b"GET" => {
-                    request.columns.push(Pattern::parse(options.value()?));
+                    request.columns.push(within_slot(cx, "GET", options.value()?, args[1])?);
                     if !may_read_every_key {
                         return Err(denial("GET"));
                     }
@@ -74,6 +76,27 @@ impl<'a> Request<'a> {
 
     pub(super) fn reads_other_keys(&self) -> bool {
         self.weight.iter().chain(&self.columns).any(|pattern| pattern.names_keys())
+    }
+}
+
+/// In a cluster a pattern needs the key's hash tag, ahead of its `*`.
+fn within_slot<'a>(
+    cx: &Context<'_>,
+    option: &str,
+    text: &'a [u8],
+    key: &[u8],
+) -> Result<Pattern<'a>, Error> {
+    match Pattern::parse(text) {
+        Pattern::Key { prefix, .. }
+            if cx.shared.cluster.is_some()
+                && hash_tag(prefix).map(key_slot) != Some(key_slot(key)) =>
+        {
+            Err(Error::new(format!(
+                "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern \
+                 may be in different slots."
+            )))
+        }
+        pattern => Ok(pattern),
     }
 }
 

@@ -232,42 +232,34 @@ fn process() -> Vec<Group> {
 }
 
 fn cluster() -> Vec<Group> {
-    vec![(
-        "There is no cluster mode.",
-        vec![
-            switch("cluster-allow-pubsubshard-when-down", true),
-            switch("cluster-allow-reads-when-down", false),
-            switch("cluster-allow-replica-migration", true),
-            switch("cluster-replica-no-failover", false).alias("cluster-slave-no-failover"),
-            switch("cluster-require-full-coverage", true),
-            switch("cluster-slot-stats-enabled", false),
-            number("cluster-announce-bus-port", 0),
-            number("cluster-announce-client-port", 0),
-            number("cluster-announce-client-tls-port", 0),
-            number("cluster-announce-port", 0),
-            number("cluster-announce-tls-port", 0),
-            number("cluster-blacklist-ttl", 60),
-            number("cluster-compatibility-sample-ratio", 0),
-            number("cluster-databases", 1),
-            number("cluster-link-sendbuf-limit", 0),
-            number("cluster-manual-failover-timeout", 5000),
-            number("cluster-migration-barrier", 1),
-            number("cluster-node-timeout", 15_000),
-            number("cluster-port", 0),
-            number("cluster-replica-validity-factor", 10).alias("cluster-slave-validity-factor"),
-            number("cluster-slot-migration-handoff-max-lag-bytes", 1 << 20),
-            number("cluster-slot-migration-log-max-len", 1000),
-            number("cluster-slot-migration-write-pause-timeout", 10_000),
-            number("slot-migration-max-failover-repl-bytes", 0),
-            text("cluster-announce-client-ipv4", ""),
-            text("cluster-announce-client-ipv6", ""),
-            text("cluster-announce-hostname", ""),
-            text("cluster-announce-human-nodename", ""),
-            text("cluster-announce-ip", ""),
-            text("cluster-config-file", "nodes.conf"),
-            text("cluster-config-save-behavior", "sync"),
-            text("cluster-preferred-endpoint-type", "ip"),
-            text("availability-zone", ""),
-        ],
-    )]
+    vec![
+        ("A replica stays with its primary.", vec![number("cluster-migration-barrier", 1)]),
+        (
+            "Slots move key by key, with `MIGRATE`.",
+            vec![
+                number("cluster-slot-migration-handoff-max-lag-bytes", 1 << 20),
+                number("cluster-slot-migration-log-max-len", 1000),
+                number("cluster-slot-migration-write-pause-timeout", 10_000),
+                number("slot-migration-max-failover-repl-bytes", 0),
+            ],
+        ),
+        (
+            "These are fixed, and a link of the bus that falls behind is closed by time.",
+            vec![
+                number("cluster-blacklist-ttl", 60),
+                number("cluster-manual-failover-timeout", 5000),
+                text("cluster-config-save-behavior", "sync"),
+                number("cluster-link-sendbuf-limit", 0),
+            ],
+        ),
+        (
+            "A node has no labels, and keeps no statistics of slots.",
+            vec![
+                text("cluster-announce-human-nodename", ""),
+                text("availability-zone", ""),
+                switch("cluster-slot-stats-enabled", false),
+                number("cluster-compatibility-sample-ratio", 0),
+            ],
+        ),
+    ]
 }

@@ -1,6 +1,7 @@
 //! Every directive. The defaults are those of [`Config::default`](super::Config).
 
 mod access;
+mod cluster;
 mod general;
 mod inert;
 mod memory;
@@ -31,6 +32,7 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("The log", persistence::log()),
         ("Snapshots", persistence::snapshots()),
         ("Replication", replication::replication()),
+        ("Cluster", cluster::cluster()),
         ("Memory", memory::memory()),
         ("Compact encodings", memory::encodings()),
         ("Accepted only with this value", unsupported::unsupported()),

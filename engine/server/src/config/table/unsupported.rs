@@ -4,11 +4,14 @@ use super::*;
 
 pub(super) fn unsupported() -> Vec<Directive> {
     let only = |name, value, reason| Directive::inert(name, Only(value, reason), ()).about(reason);
-    const NO_CLUSTER: &str = "There is no cluster mode.";
+    const ONE_ADDRESS: &str = "Clients and nodes are told the same address.";
     const PER_STREAM: &str = "Set it for each stream, with `XCFGSET`.";
     vec![
-        only("cluster-enabled", "no", NO_CLUSTER),
-        only("tls-cluster", "no", NO_CLUSTER),
+        only("cluster-databases", "1", "A cluster has one database."),
+        only("cluster-announce-client-ipv4", "", ONE_ADDRESS),
+        only("cluster-announce-client-ipv6", "", ONE_ADDRESS),
+        only("cluster-announce-client-port", "0", ONE_ADDRESS),
+        only("cluster-announce-client-tls-port", "0", ONE_ADDRESS),
         only("enable-module-command", "no", "Modules cannot be loaded."),
         only("lua-enable-insecure-api", "no", "The sandbox of scripts cannot be opened.")
             .alias("lua-enable-deprecated-api"),

@@ -1,0 +1,233 @@
+//! A replica takes over its primary's slots, with the votes of most primaries.
+
+use std::collections::BTreeSet;
+
+use crate::packet::{Body, Header};
+use crate::{Cluster, Flags, Freshness, Millis, Node, NodeId};
+
+/// The news of a failure gets this long to spread, and as long again at most keeps replicas apart.
+const BASE_DELAY: Millis = 500;
+/// A replica waits so much longer for each sibling that has more of the data.
+const RANK_DELAY: Millis = 1000;
+const MIN_BALLOT_TIME: Millis = 2000;
+/// An idle primary sends its replicas nothing for so long.
+const QUIET_LINK: Millis = 10_000;
+const MANUAL_TIME: Millis = 5000;
+
+pub(crate) struct Election {
+    /// When the votes may be asked for by the replica with the most data, or when they were.
+    start: Millis,
+    /// The epoch, once they have been.
+    epoch: Option<u64>,
+    votes: BTreeSet<NodeId>,
+}
+
+pub(crate) struct Manual {
+    pub(crate) deadline: Millis,
+    stage: Stage,
+}
+
+enum Stage {
+    /// On the primary, which takes no writes for the sake of this replica.
+    Yielding(NodeId),
+    AwaitingOffset,
+    /// The replica may stand once it has come this far.
+    Reaching(u64),
+    Forced,
+}
+
+/// The forms of `CLUSTER FAILOVER`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailoverKind {
+    /// With the primary's help, and no loss.
+    Orderly,
+    /// Without the primary.
+    Force,
+    /// Without a vote, too.
+    Takeover,
+}
+
+impl Cluster {
+    /// Whether writes must wait, as a replica is about to take over.
+    pub fn holds_writes(&self) -> bool {
+        self.successor().is_some()
+    }
+
+    pub(crate) fn successor(&self) -> Option<NodeId> {
+        if let Stage::Yielding(replica) = self.manual.as_ref()?.stage {
+            Some(replica)
+        } else {
+            None
+        }
+    }
+
+    /// Whether this replica stands at an operator's wish, and not for a failure.
+    pub(crate) fn is_called_upon(&self) -> bool {
+        match (self.manual.as_ref().map(|manual| &manual.stage), self.facts.copy) {
+            (Some(Stage::Reaching(offset)), Freshness::Age(_)) => self.facts.offset >= *offset,
+            (stage, _) => matches!(stage, Some(Stage::Forced)),
+        }
+    }
+
+    pub fn fail_over(&mut self, kind: FailoverKind) -> Result<(), String> {
+        if self.myself().primary.is_none() {
+            return Err("You should send CLUSTER FAILOVER to a replica".into());
+        }
+        let primary = self.primary().ok_or("I'm a replica but my master is unknown to me")?;
+        let stage = match kind {
+            FailoverKind::Orderly
+                if primary.is(Flags::FAILED) || !self.is_connected_to(primary) =>
+            {
+                return Err("Master is down or failed, please use CLUSTER FAILOVER FORCE".into());
+            }
+            FailoverKind::Orderly => {
+                self.send_to(primary.id, Body::PauseRequest);
+                Stage::AwaitingOffset
+            }
+            FailoverKind::Force => Stage::Forced,
+            FailoverKind::Takeover => {
+                self.take_new_epoch();
+                self.take_over();
+                return Ok(());
+            }
+        };
+        self.manual = Some(Manual { deadline: self.facts.now + MANUAL_TIME, stage });
+        self.election = None;
+        self.campaign();
+        Ok(())
+    }
+
+    pub(crate) fn pause_for(&mut self, replica: NodeId) {
+        if self.nodes[&replica].primary == Some(self.me) && self.myself().primary.is_none() {
+            tracing::info!("Holding writes back, as node {replica} wants to take over");
+            // Longer than the replica may take to win, so that it can still tell us.
+            let deadline = self.facts.now + 2 * MANUAL_TIME;
+            self.manual = Some(Manual { deadline, stage: Stage::Yielding(replica) });
+            self.ping(replica);
+        }
+    }
+
+    pub(crate) fn note_pause(&mut self, header: &Header) {
+        if header.is_paused
+            && self.myself().primary == Some(header.sender)
+            && let Some(Manual { stage: stage @ Stage::AwaitingOffset, .. }) = &mut self.manual
+        {
+            *stage = Stage::Reaching(header.offset);
+            self.campaign();
+        }
+    }
+
+    pub(crate) fn campaign(&mut self) {
+        let now = self.facts.now;
+        let is_manual = self.is_called_upon();
+        if !self.primary().is_some_and(|primary| is_manual || self.may_replace(primary)) {
+            self.election = None;
+            return;
+        }
+        // The voters are given the time to forget their last vote.
+        let retry_after = 2 * self.ballot_time();
+        self.election.take_if(|last| last.epoch.is_some() && now - last.start > retry_after);
+        if self.election.is_none() {
+            let start = now + BASE_DELAY + self.rng.i64(0..BASE_DELAY);
+            self.election = Some(Election { start, epoch: None, votes: BTreeSet::new() });
+            // The siblings need this one's offset.
+            self.announce();
+        }
+        let delay = self.rank() * RANK_DELAY;
+        let is_due =
+            |held: &Election| held.epoch.is_none() && (is_manual || now >= held.start + delay);
+        if self.election.as_ref().is_some_and(is_due) {
+            let epoch = self.next_epoch();
+            self.election =
+                Some(Election { start: now, epoch: Some(epoch), votes: BTreeSet::new() });
+            tracing::warn!("Asking for votes to take over, in epoch {epoch}");
+            self.changed();
+            self.broadcast(Body::VoteRequest);
+        }
+    }
+
+    fn may_replace(&self, primary: &Node) -> bool {
+        let (timeout, factor) = (self.settings.node_timeout, self.settings.validity_factor);
+        // One time-out always passes before a failure is known.
+        let is_fresh = match self.facts.copy {
+            Freshness::Broken => false,
+            _ if factor == 0 => true,
+            Freshness::Age(age) => age <= timeout.saturating_mul(factor + 1) + QUIET_LINK,
+            Freshness::Unknown => false,
+        };
+        primary.is(Flags::FAILED)
+            && primary.is_voter()
+            && is_fresh
+            && !self.settings.never_fails_over
+    }
+
+    fn rank(&self) -> i64 {
+        let siblings = self.myself().primary.into_iter().flat_map(|id| self.replicas_of(id));
+        let is_ahead = |node: &&Node| {
+            let may_stand = !node.is(Flags::NO_FAILOVER | Flags::FAILED) && node.id != self.me;
+            may_stand && node.offset > self.facts.offset
+        };
+        siblings.filter(is_ahead).count() as i64
+    }
+
+    fn ballot_time(&self) -> Millis {
+        MIN_BALLOT_TIME.max(2 * self.settings.node_timeout)
+    }
+
+    pub(crate) fn consider_vote(&mut self, request: &Header) {
+        let (now, claim) = (self.facts.now, &request.claim);
+        let Some(primary) = request.primary.and_then(|id| self.node(id)) else { return };
+        let is_open = request.current_epoch == self.current_epoch
+            && self.last_vote_epoch < self.current_epoch;
+        let is_needed = primary.is(Flags::FAILED) || request.is_forced;
+        let has_rested =
+            primary.voted_at.is_none_or(|time| now - time >= 2 * self.settings.node_timeout);
+        let is_outdated = self.nodes().any(|owner| {
+            owner.is_voter()
+                && owner.config_epoch > claim.epoch
+                && !owner.slots.and(&claim.slots).is_empty()
+        });
+        if self.myself().is_voter()
+            && is_open
+            && is_needed
+            && (has_rested || request.is_forced)
+            && !is_outdated
+        {
+            tracing::info!("Voting for node {} in epoch {}", request.sender, self.current_epoch);
+            self.known(primary.id).voted_at = Some(now);
+            self.last_vote_epoch = self.current_epoch;
+            self.changed();
+            self.send_to(request.sender, Body::Vote);
+        }
+    }
+
+    pub(crate) fn count_vote(&mut self, vote: &Header) {
+        let (quorum, oldest) = (self.quorum(), self.facts.now - self.ballot_time());
+        let is_voter = self.known(vote.sender).is_voter();
+        if let Some(Election { start, epoch: Some(epoch), votes }) = &mut self.election
+            && is_voter
+            && vote.current_epoch == *epoch
+            && *start >= oldest
+            && votes.insert(vote.sender)
+            && votes.len() >= quorum
+        {
+            let epoch = *epoch;
+            self.myself_mut().config_epoch = epoch;
+            self.take_over();
+        }
+    }
+
+    fn take_over(&mut self) {
+        let slots = self.primary().map(|primary| primary.slots.clone()).unwrap_or_default();
+        tracing::warn!(
+            "Taking over {} slots, in epoch {}",
+            slots.len(),
+            self.myself().config_epoch
+        );
+        self.myself_mut().primary = None;
+        (self.election, self.manual) = (None, None);
+        self.assign(&slots, Some(self.me));
+        self.changed();
+        self.announce();
+    }
+}

@@ -1,0 +1,152 @@
+//! Which nodes have failed, and whether this one may serve.
+
+use amber_resp::SLOTS;
+
+use crate::packet::Body;
+use crate::{Cluster, Flags, Millis, Node, NodeId};
+
+/// A primary that has just started gives the others this long to say that it was replaced.
+const START_DELAY: Millis = 2000;
+/// The same after it was cut off: the node time-out, within these bounds.
+const REJOIN_DELAY: (Millis, Millis) = (500, 5000);
+/// A shorter gap between two ticks is never taken for a standstill.
+const MIN_STANDSTILL: Millis = 1000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Health {
+    pub(crate) is_up: bool,
+    /// As a primary it serves nothing until then.
+    wary_until: Millis,
+    ticked_at: Option<Millis>,
+}
+
+impl Health {
+    pub(crate) fn starting(now: Millis) -> Self {
+        Self { is_up: false, wary_until: now + START_DELAY, ticked_at: None }
+    }
+}
+
+impl Cluster {
+    /// Whether keys may be served. A node that has stood still may have been replaced meanwhile.
+    #[inline]
+    pub fn is_up(&self, now: Millis) -> bool {
+        self.health.is_up && !self.has_stood_still(now)
+    }
+
+    #[inline]
+    fn has_stood_still(&self, now: Millis) -> bool {
+        let longest = self.settings.node_timeout.max(MIN_STANDSTILL);
+        self.nodes.len() > 1 && self.health.ticked_at.is_some_and(|tick| now - tick > longest)
+    }
+
+    /// How many primaries suspect a node.
+    pub fn accusers(&self, node: &Node) -> usize {
+        let oldest = self.facts.now - 2 * self.settings.node_timeout;
+        node.accusers.values().filter(|&&time| time >= oldest).count()
+    }
+
+    pub(crate) fn quorum(&self) -> usize {
+        self.nodes().filter(|node| node.is_voter()).count() / 2 + 1
+    }
+
+    pub(crate) fn suspect_the_silent(&mut self) {
+        let oldest = self.facts.now - self.settings.node_timeout;
+        let is_silent = |node: &&Node| {
+            let is_asked =
+                node.pinged_at.is_some_and(|time| time < oldest) || node.is(Flags::NO_ADDRESS);
+            is_asked && node.heard_at.is_none_or(|time| time < oldest)
+        };
+        let fresh = self
+            .nodes()
+            .filter(|node| !node.is(Flags::SUSPECTED | Flags::FAILED | Flags::HANDSHAKE));
+        let silent: Vec<_> = fresh.filter(is_silent).map(|node| node.id).collect();
+        for &id in &silent {
+            self.known(id).flags |= Flags::SUSPECTED;
+            self.judge(id);
+        }
+        if !silent.is_empty() && self.myself().is_voter() {
+            self.announce();
+        }
+    }
+
+    pub(crate) fn note_report(&mut self, reporter: NodeId, id: NodeId, is_accused: bool) {
+        if is_accused && self.known(reporter).is_voter() {
+            let now = self.facts.now;
+            self.known(id).accusers.insert(reporter, now);
+            self.judge(id);
+        } else {
+            self.known(id).accusers.remove(&reporter);
+        }
+    }
+
+    fn judge(&mut self, id: NodeId) {
+        let node = &self.nodes[&id];
+        let own_vote = usize::from(self.myself().is_voter());
+        if node.is(Flags::SUSPECTED) && self.accusers(node) + own_vote >= self.quorum() {
+            self.mark_failed(id);
+            self.broadcast(Body::Fail(id));
+        }
+    }
+
+    pub(crate) fn mark_failed(&mut self, id: NodeId) {
+        let node = self.nodes.get_mut(&id).filter(|node| id != self.me && !node.is(Flags::FAILED));
+        if let Some(node) = node {
+            tracing::warn!("Node {id} has failed");
+            (node.flags, node.failed_at) =
+                ((node.flags - Flags::SUSPECTED) | Flags::FAILED, self.facts.now);
+            self.changed();
+        }
+    }
+
+    pub(crate) fn note_answer(&mut self, id: NodeId) {
+        let (now, timeout) = (self.facts.now, self.settings.node_timeout);
+        let node = self.known(id);
+        (node.answered_at, node.pinged_at) = (now, None);
+        node.flags -= Flags::SUSPECTED;
+        node.accusers.retain(|_, time| now - *time <= 2 * timeout);
+        // A primary's replicas are given their time to take over.
+        if node.is(Flags::FAILED) && (!node.is_voter() || now - node.failed_at > 2 * timeout) {
+            tracing::info!("Node {id} is back");
+            node.flags -= Flags::FAILED;
+            self.changed();
+        }
+    }
+
+    pub(crate) fn assess_at_tick(&mut self) {
+        let now = self.facts.now;
+        if self.health.ticked_at.is_none() {
+            self.health = Health::starting(now);
+        } else if self.has_stood_still(now) {
+            self.be_wary();
+        }
+        self.health.ticked_at = Some(now);
+        self.assess();
+    }
+
+    pub(crate) fn assess(&mut self) {
+        let voters = self.nodes().filter(|node| node.is_voter());
+        let served =
+            voters.clone().filter(|node| !node.is(Flags::FAILED)).map(|node| node.slots.len());
+        let is_covered =
+            served.sum::<usize>() == SLOTS.into() || !self.settings.needs_full_coverage;
+        let is_in_reach = |node: &&Node| {
+            node.id == self.me
+                || (node.heard_at.is_some() && !node.is(Flags::SUSPECTED | Flags::FAILED))
+        };
+        let has_majority = voters.filter(is_in_reach).count() >= self.quorum();
+        if !has_majority && self.myself().is_voter() {
+            self.be_wary();
+        }
+        let is_wary = self.myself().primary.is_none() && self.facts.now < self.health.wary_until;
+        let is_up = is_covered && has_majority && !is_wary;
+        if std::mem::replace(&mut self.health.is_up, is_up) != is_up {
+            tracing::warn!("Cluster state changed: {}", if is_up { "ok" } else { "fail" });
+            self.output().reroutes = true;
+        }
+    }
+
+    fn be_wary(&mut self) {
+        let delay = self.settings.node_timeout.clamp(REJOIN_DELAY.0, REJOIN_DELAY.1);
+        self.health.wary_until = self.health.wary_until.max(self.facts.now + delay);
+    }
+}

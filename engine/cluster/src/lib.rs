@@ -1,0 +1,260 @@
+//! One node's part in a Redis Cluster, as a state machine with no sockets or clock.
+//!
+//! Its driver tells a [`Cluster`] the [`Facts`], and then of a tick, a packet or a command. Before
+//! anything else happens, it takes the [`Output`], saves the configuration if that says so, and
+//! only then carries out the actions. So no vote or epoch is announced that a crash could take back.
+
+mod admin;
+mod claims;
+mod election;
+mod file;
+mod gossip;
+mod health;
+mod links;
+mod node;
+pub mod packet;
+mod slots;
+
+use std::collections::BTreeMap;
+
+pub use election::FailoverKind;
+use election::{Election, Manual};
+pub use file::BadFile;
+pub use health::Health;
+pub use links::{Action, Link, LinkId, Traffic};
+pub use node::{Flags, Node, NodeId, Place};
+pub use slots::{Slot, SlotSet};
+
+/// Unix time in milliseconds.
+pub type Millis = i64;
+
+/// How often [`Cluster::tick`] is to be called.
+pub const TICK: Millis = 100;
+
+/// A node's bus is on its port plus this, unless it is told another.
+pub const BUS_PORT_DISTANCE: u16 = 10_000;
+/// Replies give epochs as signed numbers.
+const MAX_EPOCH: u64 = i64::MAX as u64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Settings {
+    pub node_timeout: Millis,
+    /// A replica whose link has been down for so many time-outs does not take over. 0 for no limit.
+    pub validity_factor: i64,
+    pub needs_full_coverage: bool,
+    /// A primary whose last slot has been moved away becomes a replica of where it went.
+    pub follows_last_slot: bool,
+    pub never_fails_over: bool,
+    /// Whether the bus uses TLS, and so which kind of port is a node's first.
+    pub uses_tls: bool,
+    /// With no host, the node goes by the address that others reach it at.
+    pub place: Place,
+    pub hostname: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            node_timeout: 15_000,
+            validity_factor: 10,
+            needs_full_coverage: true,
+            follows_last_slot: true,
+            never_fails_over: false,
+            uses_tls: false,
+            place: Place::default(),
+            hostname: String::new(),
+        }
+    }
+}
+
+/// What the node knows besides the cluster.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Facts {
+    pub now: Millis,
+    /// In the stream of replication.
+    pub offset: u64,
+    pub copy: Freshness,
+}
+
+/// How good a replica's copy is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Freshness {
+    /// It was its primary's so long ago.
+    Age(Millis),
+    #[default]
+    Unknown,
+    /// Replication has halted.
+    Broken,
+}
+
+/// What the driver has to do.
+#[derive(Debug, Default)]
+pub struct Output {
+    /// [`Cluster::to_file`] must be on disk first.
+    pub must_save: bool,
+    /// A client that is blocked may have to be sent elsewhere.
+    pub reroutes: bool,
+    pub actions: Vec<Action>,
+    /// Another primary has taken these, and their keys are to go.
+    pub lost_slots: Vec<Slot>,
+    /// Other nodes' clients have published these.
+    pub messages: Vec<packet::Message>,
+}
+
+pub struct Cluster {
+    settings: Settings,
+    me: NodeId,
+    nodes: BTreeMap<NodeId, Node>,
+    current_epoch: u64,
+    last_vote_epoch: u64,
+    migrating: BTreeMap<Slot, NodeId>,
+    importing: BTreeMap<Slot, NodeId>,
+    /// Their owners have stopped claiming them, so any claim wins, whatever its epoch.
+    disowned: SlotSet,
+    /// Nodes that gossip may not bring back, and until when.
+    forgotten: BTreeMap<NodeId, Millis>,
+    links: links::Links,
+    election: Option<Election>,
+    manual: Option<Manual>,
+    health: Health,
+    ticks: u64,
+    facts: Facts,
+    rng: fastrand::Rng,
+    /// `None` while there is nothing to do.
+    output: Option<Output>,
+}
+
+impl Cluster {
+    /// A new node, which knows no other.
+    pub fn new(settings: Settings, now: Millis, seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let myself = Node::new(NodeId::random(&mut rng), NodeId::random(&mut rng), now);
+        let mut cluster = Self {
+            settings: settings.clone(),
+            me: myself.id,
+            nodes: [(myself.id, myself)].into(),
+            current_epoch: 0,
+            last_vote_epoch: 0,
+            migrating: BTreeMap::new(),
+            importing: BTreeMap::new(),
+            disowned: SlotSet::default(),
+            forgotten: BTreeMap::new(),
+            links: links::Links::default(),
+            election: None,
+            manual: None,
+            health: Health::starting(now),
+            ticks: 0,
+            facts: Facts { now, ..Facts::default() },
+            rng,
+            output: None,
+        };
+        cluster.configure(settings);
+        cluster
+    }
+
+    pub fn configure(&mut self, settings: Settings) {
+        let myself = self.myself_mut();
+        let seen_at = std::mem::replace(&mut myself.place, settings.place.clone()).host;
+        if myself.place.host.is_empty() {
+            myself.place.host = seen_at;
+        }
+        myself.hostname.clone_from(&settings.hostname);
+        myself.flags.set(Flags::NO_FAILOVER, settings.never_fails_over);
+        self.settings = settings;
+        self.changed();
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn observe(&mut self, facts: Facts) {
+        self.facts = facts;
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.facts
+    }
+
+    pub fn tick(&mut self) {
+        let now = self.facts.now;
+        self.ticks += 1;
+        self.forgotten.retain(|_, until| *until > now);
+        self.tend_links();
+        self.suspect_the_silent();
+        self.manual.take_if(|manual| manual.deadline < now);
+        self.campaign();
+        self.assess_at_tick();
+    }
+
+    #[inline]
+    pub fn take_output(&mut self) -> Option<Output> {
+        self.output.take()
+    }
+
+    #[inline]
+    pub fn myself(&self) -> &Node {
+        &self.nodes[&self.me]
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(&id)
+    }
+
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Node> + Clone {
+        self.nodes.values()
+    }
+
+    /// The node that this one is a replica of.
+    pub fn primary(&self) -> Option<&Node> {
+        self.node(self.myself().primary?)
+    }
+
+    /// A replica's primary, or else the node itself.
+    pub fn leader_of<'a>(&'a self, node: &'a Node) -> &'a Node {
+        node.primary.and_then(|id| self.node(id)).unwrap_or(node)
+    }
+
+    pub fn replicas_of(&self, primary: NodeId) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes().filter(move |node| node.primary == Some(primary))
+    }
+
+    #[inline]
+    pub fn owner(&self, slot: Slot) -> Option<&Node> {
+        let owns = |node: &&Node| node.slots.contains(slot);
+        Some(self.myself()).filter(owns).or_else(|| self.nodes().find(owns))
+    }
+
+    #[inline]
+    pub fn migrating_to(&self, slot: Slot) -> Option<&Node> {
+        self.node(*self.migrating.get(&slot)?)
+    }
+
+    #[inline]
+    pub fn is_importing(&self, slot: Slot) -> bool {
+        self.importing.contains_key(&slot)
+    }
+
+    pub fn current_epoch(&self) -> u64 {
+        self.current_epoch
+    }
+
+    fn myself_mut(&mut self) -> &mut Node {
+        self.known(self.me)
+    }
+
+    fn known(&mut self, id: NodeId) -> &mut Node {
+        self.nodes.get_mut(&id).expect("the node is in the table")
+    }
+
+    fn output(&mut self) -> &mut Output {
+        self.output.get_or_insert_default()
+    }
+
+    /// Must follow each change to what the file holds.
+    fn changed(&mut self) {
+        let output = self.output();
+        (output.must_save, output.reroutes) = (true, true);
+        self.assess();
+    }
+}

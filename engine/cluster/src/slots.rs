@@ -1,0 +1,109 @@
+//! Sets of hash slots.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use amber_resp::SLOTS;
+
+/// Below [`SLOTS`].
+pub type Slot = u16;
+
+const WORDS: usize = SLOTS as usize / 64;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct SlotSet {
+    len: usize,
+    words: Box<[u64; WORDS]>,
+}
+
+impl Default for SlotSet {
+    fn default() -> Self {
+        Self { len: 0, words: Box::new([0; _]) }
+    }
+}
+
+impl SlotSet {
+    fn of_words(words: [u64; WORDS]) -> Self {
+        let len = words.iter().map(|word| word.count_ones() as usize).sum();
+        Self { len, words: Box::new(words) }
+    }
+
+    /// From the bus's bitmap, in which the lowest bit comes first.
+    pub(crate) fn from_bitmap(bitmap: &[u8; WORDS * 8]) -> Self {
+        let chunks = bitmap.as_chunks().0;
+        Self::of_words(std::array::from_fn(|index| u64::from_le_bytes(chunks[index])))
+    }
+
+    pub(crate) fn write_bitmap(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.words.map(u64::to_le_bytes).as_flattened());
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub fn contains(&self, slot: Slot) -> bool {
+        self.words[usize::from(slot / 64)] >> (slot % 64) & 1 == 1
+    }
+
+    /// Tells whether that was a change.
+    pub fn set(&mut self, slot: Slot, is_in: bool) -> bool {
+        let is_change = self.contains(slot) != is_in;
+        if is_change {
+            self.words[usize::from(slot / 64)] ^= 1 << (slot % 64);
+            self.len = if is_in { self.len + 1 } else { self.len - 1 };
+        }
+        is_change
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        self.combine(other, |ours, theirs| ours & theirs)
+    }
+
+    pub fn or(&self, other: &Self) -> Self {
+        self.combine(other, |ours, theirs| ours | theirs)
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        self.combine(other, |ours, theirs| ours & !theirs)
+    }
+
+    fn combine(&self, other: &Self, join: impl Fn(u64, u64) -> u64) -> Self {
+        Self::of_words(std::array::from_fn(|index| join(self.words[index], other.words[index])))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        let used = (0..WORDS as Slot).filter(|&word| self.words[usize::from(word)] != 0);
+        used.flat_map(|word| word * 64..(word + 1) * 64).filter(|&slot| self.contains(slot))
+    }
+
+    pub fn ranges(&self) -> Vec<RangeInclusive<Slot>> {
+        let mut ranges: Vec<RangeInclusive<Slot>> = Vec::new();
+        for slot in self.iter() {
+            match ranges.last_mut() {
+                Some(last) if last.end() + 1 == slot => *last = *last.start()..=slot,
+                _ => ranges.push(slot..=slot),
+            }
+        }
+        ranges
+    }
+}
+
+impl FromIterator<Slot> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
+        let mut set = Self::default();
+        slots.into_iter().for_each(|slot| _ = set.set(slot, true));
+        set
+    }
+}
+
+impl fmt::Debug for SlotSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.ranges().fmt(f)
+    }
+}

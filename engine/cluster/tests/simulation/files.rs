@@ -1,0 +1,31 @@
+//! `nodes.conf`.
+
+use amber_cluster::{Cluster, Place, Settings};
+
+const FILE: &str = include_str!("../fixtures/nodes.conf");
+
+fn load(text: &str) -> Result<String, String> {
+    let place = Place { port: 7000, bus_port: 17000, ..Place::default() };
+    let cluster = Cluster::from_file(text, Settings { place, ..Settings::default() }, 0, 0);
+    cluster.map(|cluster| cluster.to_file()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_file_reads_back_however_it_was_saved() {
+    let as_windows_saves_it = format!("\u{feff}{}\r\n", FILE.replace('\n', "\r\n"));
+    assert_eq!([load(FILE), load(&as_windows_saves_it)], [Ok(FILE.into()), Ok(FILE.into())]);
+}
+
+#[test]
+fn a_damaged_file_is_refused_with_its_line() {
+    let cases = [
+        ("8192-16383", "8191-16383", "line 2: a slot has two owners"),
+        ("8192-16383", "8192-16384", "line 2: a slot is malformed"),
+        ("myself,", "", "line 4: no node has the flag myself"),
+        ("@17002", "", "line 3: the address is malformed"),
+        (" 9 lastVoteEpoch 8", "", "line 4: a variable has no value"),
+    ];
+    for (from, to, want) in cases {
+        assert_eq!(load(&FILE.replace(from, to)), Err(want.into()));
+    }
+}

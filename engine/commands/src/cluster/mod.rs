@@ -1,0 +1,200 @@
+//! The engine as a node of a cluster: it keeps its role and its keys in step with the protocol.
+
+mod route;
+
+use amber_cluster::{Action, Cluster, Facts, Freshness, Node, Slot, SlotSet};
+use amber_resp::{SLOTS, key_slot};
+
+use crate::blocking::Wait;
+use crate::channels::Topic;
+use crate::context::Origin;
+use crate::engine::Shared;
+use crate::replication::{Handover, Phase};
+use crate::{Address, Core, Engine, Host, Notifications};
+pub(crate) use route::is_redirection;
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ClusterSettings {
+    pub endpoint: Endpoint,
+    pub reads_when_down: bool,
+    pub publishes_when_down: bool,
+    /// Whether a replica reaches its primary over TLS.
+    pub replicates_over_tls: bool,
+}
+
+impl Default for ClusterSettings {
+    fn default() -> Self {
+        Self {
+            endpoint: Endpoint::Ip,
+            reads_when_down: false,
+            publishes_when_down: true,
+            replicates_over_tls: false,
+        }
+    }
+}
+
+/// What clients are told to reach a node by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Endpoint {
+    Ip,
+    Hostname,
+    /// Whatever they have reached this one by.
+    Unknown,
+}
+
+impl Endpoint {
+    pub(crate) fn of(self, node: &Node) -> &str {
+        match self {
+            Self::Ip => &node.place.host,
+            Self::Hostname if node.hostname.is_empty() => "?",
+            Self::Hostname => &node.hostname,
+            Self::Unknown => "",
+        }
+    }
+}
+
+/// What the server has to do before it lets go of the lock.
+#[non_exhaustive]
+pub struct ClusterWork {
+    /// The new `nodes.conf`, which must be on disk before the actions, and before any reply.
+    pub file: Option<String>,
+    pub actions: Vec<Action>,
+}
+
+impl Shared {
+    /// The cluster, with the facts as of now.
+    pub(crate) fn observed_cluster(&mut self) -> Option<&mut Cluster> {
+        let (now, end) = (self.now(), self.effects.feed.end);
+        let copy = self.replication.link.as_ref().map(|link| match link.phase {
+            Phase::Halted => Freshness::Broken,
+            _ => link.in_step_at().map_or(Freshness::Unknown, |time| Freshness::Age(now - time)),
+        });
+        // Until a replica has synced, its offset is of another history.
+        let offset = if matches!(copy, None | Some(Freshness::Age(_))) { end } else { 0 };
+        let cluster = self.cluster.as_deref_mut()?;
+        cluster.observe(Facts { now, offset, copy: copy.unwrap_or_default() });
+        Some(cluster)
+    }
+
+    /// Ends the subscriptions to the channels of slots that have gone to another shard.
+    fn drop_foreign_channels(&mut self) {
+        let Some(cluster) = &self.cluster else { return };
+        let served = &cluster.leader_of(cluster.myself()).slots;
+        let channels = self.channels.subscribers(Topic::Shard).iter();
+        let foreign = channels.filter(|(name, _)| !served.contains(key_slot(name)));
+        let ended: Vec<_> = foreign.map(|(name, ids)| (name.clone(), ids.clone())).collect();
+        for (name, id) in ended.iter().flat_map(|(name, ids)| ids.iter().map(move |id| (name, id)))
+        {
+            let Some(client) = self.clients.get_mut(*id) else { continue };
+            self.channels.unsubscribe(&mut client.session, Topic::Shard, name);
+            let left = client.session.subscriptions.of(Topic::Shard).len();
+            client.send(0, |reply| {
+                reply.push(3);
+                reply.bulk("sunsubscribe");
+                reply.bulk(name);
+                reply.count(left);
+            });
+        }
+    }
+}
+
+impl Core<'_> {
+    pub fn cluster(&mut self, host: &dyn Host) -> Option<&mut Cluster> {
+        self.shared.clock_micros = host.now_micros();
+        self.shared.observed_cluster()
+    }
+
+    /// Becomes the primary or the replica that the cluster takes this node for.
+    pub(crate) fn take_cluster_role(&mut self, host: &mut dyn Host) {
+        let Some(cluster) = &self.shared.cluster else { return };
+        let has_tls = self.shared.settings.cluster.replicates_over_tls;
+        let address = |node: &Node| Address {
+            host: node.place.host.clone(),
+            port: cluster.port_of(node, has_tls),
+        };
+        let (is_replica, holds_writes) =
+            (cluster.myself().primary.is_some(), cluster.holds_writes());
+        let primary = cluster.primary().map(address).filter(|primary| !primary.host.is_empty());
+        let followed = self.shared.replication.link.as_ref().map(|link| &link.primary);
+        match primary {
+            Some(primary) if followed != Some(&primary) => self.follow(primary, host),
+            None if !is_replica => self.promote(host),
+            _ => {}
+        }
+        match (&self.shared.replication.handover, holds_writes) {
+            (None, true) => self.begin_handover(Handover::Cluster),
+            (Some(Handover::Cluster), false) => self.shared.replication.handover = None,
+            _ => {}
+        }
+    }
+}
+
+impl Engine {
+    /// To be called before the data is loaded.
+    pub fn join_cluster(&mut self, cluster: Cluster, host: &mut dyn Host) {
+        self.shared.cluster = Some(Box::new(cluster));
+        self.core().take_cluster_role(host);
+    }
+
+    /// To be called once the data is loaded.
+    pub fn account_for_keys(&mut self) {
+        let mut db = self.store.db(0, self.shared.now());
+        if let Some(cluster) = &mut self.shared.cluster {
+            let used: SlotSet = (0..SLOTS).filter(|&slot| db.count_in_slot(slot) > 0).collect();
+            cluster.account_for_keys(&used);
+        }
+    }
+
+    /// Follows up what has happened in the cluster. To be called at the end of every hold of the
+    /// lock, until it returns `None`.
+    #[inline]
+    pub fn settle_cluster(&mut self, host: &mut dyn Host) -> Option<ClusterWork> {
+        let Shared { cluster, is_loading, scripts, .. } = &mut self.shared;
+        let cluster = cluster.as_mut().filter(|_| !*is_loading && !scripts.is_busy())?;
+        let output = cluster.take_output()?;
+        let file = output.must_save.then(|| cluster.to_file());
+        for message in output.messages {
+            let topic = if message.is_sharded { Topic::Shard } else { Topic::Channel };
+            self.shared.channels.publish(topic, &message.channel, &message.text);
+            self.deliver(0, None);
+        }
+        if output.reroutes {
+            self.reroute_blocked(host);
+            self.shared.drop_foreign_channels();
+        }
+        output.lost_slots.into_iter().for_each(|slot| self.empty_slot(slot));
+        self.core().take_cluster_role(host);
+        self.resume_if_due(host);
+        Some(ClusterWork { file, actions: output.actions })
+    }
+
+    /// A blocked command that is run again gets its redirection, or goes on waiting.
+    fn reroute_blocked(&mut self, host: &mut dyn Host) {
+        let sessions = self.shared.clients.iter().map(|client| &client.session);
+        let for_keys = sessions.filter(|session| {
+            session.blocked.as_ref().is_some_and(|blocked| matches!(blocked.wait, Wait::Keys(..)))
+        });
+        for id in for_keys.map(|session| session.id).collect::<Vec<_>>() {
+            self.retry(id, Origin::Retry, None, host);
+        }
+    }
+
+    fn empty_slot(&mut self, slot: Slot) {
+        let now = self.shared.now();
+        let keys: Vec<_> = self.store.db(0, now).keys_in_slot(slot).map(<[u8]>::to_vec).collect();
+        for key in keys {
+            self.store.set_change_offset(self.shared.effects.end() + 1);
+            if self.store.db(0, now).remove(&key) {
+                self.shared.effects.push(0, &[b"DEL", &key[..]]);
+                self.shared.effects.end_unit();
+                self.shared.changes += 1;
+                self.shared.key_changed(0, &key);
+                self.shared.announce(0, &key, Notifications::GENERIC, "del");
+            }
+            self.report_store_events();
+        }
+        self.store.take_needed_offset();
+        self.deliver(self.shared.effects.end(), None);
+    }
+}
