@@ -70,7 +70,8 @@ fn redis_cli_manages_six_nodes_while_real_clients_write() {
     let writers = [python_writer(&nodes), Writer::start(&mut node_js, &nodes[..1])];
     writers.iter().for_each(Writer::wait_for_more);
 
-    nodes.push(start_node(None, &EAGER));
+    // `rebalance` stops, with any server, if a node turns into a replica while it runs.
+    nodes.push(start_node(None, &["--cluster-allow-replica-migration", "no"]));
     manage(&format!("add-node {} {entry}", address(&nodes[6])));
     wait_for_agreement(&nodes);
     reshard(&nodes[0], &nodes[6], 150);

@@ -21,6 +21,16 @@ fn a_cluster_of_redis_is_loaded() {
 }
 
 #[test]
+fn a_cluster_of_ours_is_loaded() {
+    a_cluster_is_loaded(None);
+}
+
+#[test]
+fn a_cluster_of_ours_is_backed_up_and_restored() {
+    a_cluster_is_backed_up_and_restored(None);
+}
+
+#[test]
 fn a_cluster_of_redis_is_backed_up_and_restored() {
     a_cluster_is_backed_up_and_restored(Some(Peer::Redis88));
 }

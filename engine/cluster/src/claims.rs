@@ -1,7 +1,7 @@
 //! Who owns each slot. Of two claims, that with the later epoch wins.
 
 use crate::packet::{Body, Claim, Header};
-use crate::{Cluster, LinkId, MAX_EPOCH, NodeId, SlotSet};
+use crate::{Cluster, LinkId, MAX_EPOCH, Node, NodeId, SlotSet};
 
 impl Cluster {
     /// Takes in what a heartbeat says of its sender's role and slots.
@@ -76,7 +76,7 @@ impl Cluster {
         for owner in
             self.nodes.values().filter(|node| node.is_voter() && node.config_epoch >= *epoch)
         {
-            won = won.without(&owner.slots.without(&self.disowned));
+            won = won.without(&self.claimed_by(owner));
         }
         let lost = self.leader_of(self.myself()).slots.and(&won);
         self.assign(&won, Some(id));
@@ -99,11 +99,20 @@ impl Cluster {
         let updates: Vec<_> = later
             .filter(|node| !node.slots.and(&contested).is_empty())
             .map(|node| {
-                let slots = node.slots.without(&self.disowned);
+                let slots = self.claimed_by(node);
                 Body::Update(node.id, Claim { epoch: node.config_epoch, slots })
             })
             .collect();
         updates.into_iter().for_each(|update| self.send(link, update));
+    }
+
+    /// A replica that took over a slot which its primary has given away would take it from its keys.
+    pub(crate) fn claimed_by(&self, node: &Node) -> SlotSet {
+        if self.disowned.is_empty() {
+            node.slots.clone()
+        } else {
+            node.slots.without(&self.disowned)
+        }
     }
 
     pub(crate) fn assign(&mut self, slots: &SlotSet, owner: Option<NodeId>) {

@@ -218,7 +218,7 @@ impl Cluster {
     }
 
     fn take_over(&mut self) {
-        let slots = self.primary().map(|primary| primary.slots.clone()).unwrap_or_default();
+        let slots = self.primary().map(|primary| self.claimed_by(primary)).unwrap_or_default();
         tracing::warn!(
             "Taking over {} slots, in epoch {}",
             slots.len(),

@@ -9,8 +9,8 @@ use crate::{Cluster, Flags, Millis, Node, NodeId};
 const START_DELAY: Millis = 2000;
 /// The same after it was cut off: the node time-out, within these bounds.
 const REJOIN_DELAY: (Millis, Millis) = (500, 5000);
-/// A shorter gap between two ticks is never taken for a standstill.
-const MIN_STANDSTILL: Millis = 1000;
+/// However short the time-out, a node serves through a silence of this length.
+const MIN_SILENCE: Millis = 1000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Health {
@@ -35,8 +35,13 @@ impl Cluster {
 
     #[inline]
     fn has_stood_still(&self, now: Millis) -> bool {
-        let longest = self.settings.node_timeout.max(MIN_STANDSTILL);
+        let longest = self.longest_silence();
         self.nodes.len() > 1 && self.health.ticked_at.is_some_and(|tick| now - tick > longest)
+    }
+
+    #[inline]
+    fn longest_silence(&self) -> Millis {
+        self.settings.node_timeout.max(MIN_SILENCE)
     }
 
     /// How many primaries suspect a node.
@@ -60,11 +65,13 @@ impl Cluster {
             .nodes()
             .filter(|node| !node.is(Flags::SUSPECTED | Flags::FAILED | Flags::HANDSHAKE));
         let silent: Vec<_> = fresh.filter(is_silent).map(|node| node.id).collect();
-        for &id in &silent {
+        // In a partition, telling everyone of each would flood the bus.
+        let is_news = !silent.is_empty() && !self.nodes().any(|node| node.is(Flags::SUSPECTED));
+        for id in silent {
             self.known(id).flags |= Flags::SUSPECTED;
             self.judge(id);
         }
-        if !silent.is_empty() && self.myself().is_voter() {
+        if is_news && self.myself().is_voter() {
             self.announce();
         }
     }
@@ -129,9 +136,11 @@ impl Cluster {
             voters.clone().filter(|node| !node.is(Flags::FAILED)).map(|node| node.slots.len());
         let is_covered =
             served.sum::<usize>() == SLOTS.into() || !self.settings.needs_full_coverage;
+        // The others wait at least as long before they replace this node.
+        let oldest = self.facts.now - self.longest_silence();
         let is_in_reach = |node: &&Node| {
-            node.id == self.me
-                || (node.heard_at.is_some() && !node.is(Flags::SUSPECTED | Flags::FAILED))
+            let is_recent = node.heard_at.is_some_and(|time| time.max(node.answered_at) >= oldest);
+            node.id == self.me || (is_recent && !node.is(Flags::SUSPECTED | Flags::FAILED))
         };
         let has_majority = voters.filter(is_in_reach).count() >= self.quorum();
         if !has_majority && self.myself().is_voter() {

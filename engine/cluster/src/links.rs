@@ -161,7 +161,7 @@ impl Cluster {
         Header {
             sender: self.me,
             current_epoch: self.current_epoch,
-            claim: Claim { epoch: leader.config_epoch, slots: leader.slots.clone() },
+            claim: Claim { epoch: leader.config_epoch, slots: self.claimed_by(leader) },
             offset: self.facts.offset,
             primary: myself.primary,
             place: self.settings.place.clone(),

@@ -27,7 +27,7 @@ impl NodeId {
 
 impl Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(&self.0.escape_ascii(), f)
+        f.write_str(&String::from_utf8_lossy(&self.0))
     }
 }
 

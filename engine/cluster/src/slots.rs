@@ -77,20 +77,23 @@ impl SlotSet {
         Self::of_words(std::array::from_fn(|index| join(self.words[index], other.words[index])))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        let used = (0..WORDS as Slot).filter(|&word| self.words[usize::from(word)] != 0);
-        used.flat_map(|word| word * 64..(word + 1) * 64).filter(|&slot| self.contains(slot))
+    pub fn iter(&self) -> impl Iterator<Item = Slot> + use<> {
+        self.ranges().into_iter().flatten()
     }
 
     pub fn ranges(&self) -> Vec<RangeInclusive<Slot>> {
-        let mut ranges: Vec<RangeInclusive<Slot>> = Vec::new();
-        for slot in self.iter() {
-            match ranges.last_mut() {
-                Some(last) if last.end() + 1 == slot => *last = *last.start()..=slot,
-                _ => ranges.push(slot..=slot),
+        let (mut edges, mut was_in) = (Vec::new(), 0);
+        for (&word, base) in self.words.iter().zip((0..).step_by(64)) {
+            // A bit for each slot that differs from the one before it.
+            let mut changes = word ^ (word << 1 | was_in);
+            while changes != 0 {
+                edges.push(base + changes.trailing_zeros() as Slot);
+                changes &= changes - 1;
             }
+            was_in = word >> 63;
         }
-        ranges
+        edges.push(SLOTS);
+        edges.as_chunks().0.iter().map(|&[first, end]| first..=end - 1).collect()
     }
 }
 

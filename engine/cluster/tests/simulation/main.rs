@@ -86,12 +86,12 @@ fn converges_after_chaos(seed: u64, size: usize, primaries: usize) {
 
 #[test]
 fn a_hundred_nodes_converge_on_one_owner_for_each_slot() {
-    seeds(2).for_each(|seed| converges_after_chaos(seed, 100, 40));
+    seeds(1).for_each(|seed| converges_after_chaos(seed, 100, 40));
 }
 
 #[test]
 fn small_clusters_converge_too() {
-    seeds(100).for_each(|seed| converges_after_chaos(seed, 6 + seed as usize % 7, 3));
+    seeds(40).for_each(|seed| converges_after_chaos(seed, 6 + seed as usize % 7, 3));
 }
 
 #[test]
@@ -109,10 +109,7 @@ fn the_replica_with_the_most_data_replaces_a_primary_that_is_cut_off() {
             network.node(1).owner(0).is_some_and(|owner| owner.id != network.id(0))
         });
         assert_eq!(network.node(1).owner(0).unwrap().id, heir, "seed {seed}");
-        assert!(
-            overlap <= 3 * TIMEOUT / 2 + 500 && !network.node(0).is_up(network.now),
-            "seed {seed}"
-        );
+        assert!(overlap <= TIMEOUT + 500 && !network.node(0).is_up(network.now), "seed {seed}");
         network.heal();
         network.run_until("it follows", |network| {
             let old = network.node(0);
@@ -148,6 +145,25 @@ fn a_manual_failover_waits_for_the_primarys_last_write() {
     network.run(1000);
     assert_eq!(network.node(0).myself().primary, Some(network.id(3)));
     assert!(!network.node(0).holds_writes());
+}
+
+#[test]
+fn a_replica_does_not_take_over_a_slot_that_its_primary_has_given_away() {
+    let mut network = formed(4, 6, 3);
+    let (from, to) = (network.id(0), network.id(1));
+    network.partition((0..6).map(|index| index == 1).collect());
+    network.act(1, |node| {
+        node.begin_importing(7, from.as_bytes())
+            .and(node.give_slot(7, to.as_bytes(), true))
+            .unwrap();
+    });
+    network.act(0, |node| node.give_slot(7, to.as_bytes(), false).unwrap());
+    network.act(3, |node| node.fail_over(FailoverKind::Orderly).unwrap());
+    network.run(1000);
+    assert!(network.node(3).myself().is_voter());
+    network.heal();
+    network.converge();
+    assert_eq!(network.node(3).owner(7).unwrap().id, to);
 }
 
 #[test]

@@ -138,7 +138,7 @@ impl Network {
             let (last_vote, current) = (numbers.next().unwrap(), numbers.next().unwrap());
             host.saved_epochs = [current, last_vote];
         }
-        let life = host.life;
+        let (life, mut checked) = (host.life, None);
         for action in output.actions {
             match action {
                 Action::Connect { link, host, .. } => {
@@ -147,7 +147,9 @@ impl Network {
                     self.transmit(end, Event::Connect(end, host.parse().unwrap()));
                 }
                 Action::Send(link, bytes) | Action::Publish(link, bytes) => {
-                    self.check_durability(index, &bytes);
+                    if checked.replace(bytes.clone()).is_none_or(|last| last != bytes) {
+                        self.check_durability(index, &bytes);
+                    }
                     self.transmit((index, life, link), Event::Packet((index, life, link), bytes));
                 }
                 Action::Close(link) => {

@@ -48,10 +48,15 @@ impl Bus {
     }
 }
 
-pub(super) fn start(server: &'static Server, config: &Config, port: u16) -> Result<(), Box<dyn Error>> {
+pub(super) fn start(
+    server: &'static Server,
+    config: &Config,
+    port: u16,
+) -> Result<(), Box<dyn Error>> {
     let uses_tls = config.cluster.protocol.uses_tls;
     tls::connector(config, uses_tls)?;
-    let listeners = tcp::bind(config, port).map_err(|error| format!("{error} For the bus, it is --cluster-port."))?;
+    let listeners = tcp::bind(config, port)
+        .map_err(|error| format!("{error} For the bus, it is --cluster-port."))?;
     let (sender, errands) = unbounded_channel();
     server.shared.bus.0.get_or_init(|| sender);
     tokio::spawn(run_errands(server, errands));
@@ -71,7 +76,8 @@ pub(super) fn start(server: &'static Server, config: &Config, port: u16) -> Resu
 }
 
 async fn admit(server: &'static Server, socket: TcpStream, uses_tls: bool) -> io::Result<()> {
-    let [remote, own] = [socket.peer_addr()?, socket.local_addr()?].map(|end| end.ip().to_canonical());
+    let [remote, own] =
+        [socket.peer_addr()?, socket.local_addr()?].map(|end| end.ip().to_canonical());
     let (config, is_protected) = server.with_state(|State { engine, host }| {
         (host.config.clone(), host.config.protected_mode && !engine.needs_password())
     });
@@ -83,12 +89,14 @@ async fn admit(server: &'static Server, socket: TcpStream, uses_tls: bool) -> io
     tcp::tune(&socket, config.keepalive_seconds)?;
     let stream: Stream = if uses_tls {
         // The bus has no passwords, so a certificate is all that tells a node from a stranger.
-        let tls = tls::acceptor_for(&config, ClientCertificates::Required).map_err(io::Error::other)?;
+        let tls =
+            tls::acceptor_for(&config, ClientCertificates::Required).map_err(io::Error::other)?;
         Box::new(timeout(HANDSHAKE_TIME, tls.accept(socket)).await??)
     } else {
         Box::new(socket)
     };
-    let link = with_cluster(server, |cluster| cluster.accepted(remote.to_string(), own.to_string()));
+    let link =
+        with_cluster(server, |cluster| cluster.accepted(remote.to_string(), own.to_string()));
     server.shared.bus.send(Errand::Adopt(link, stream));
     Ok(())
 }
@@ -100,14 +108,18 @@ async fn run_errands(server: &'static Server, mut errands: UnboundedReceiver<Err
     while let Some(errand) = errands.recv().await {
         let (link, origin) = match errand {
             Errand::Adopt(link, stream) => (link, Origin::Accepted(stream)),
-            Errand::Do(Action::Connect { link, host, port }, _) => (link, Origin::Dialled(host, port)),
+            Errand::Do(Action::Connect { link, host, port }, _) => {
+                (link, Origin::Dialled(host, port))
+            }
             Errand::Do(Action::Send(link, bytes), _) => {
                 // A link that has just ended takes no more.
                 links.get(&link).map(|(outbox, _)| outbox.send(bytes));
                 continue;
             }
             Errand::Do(Action::Publish(link, bytes), needed) => {
-                messages.send((needed, link, bytes)).expect("its task lives as long as the process");
+                messages
+                    .send((needed, link, bytes))
+                    .expect("its task lives as long as the process");
                 continue;
             }
             Errand::Do(Action::Close(link), _) => {
@@ -128,7 +140,10 @@ async fn run_errands(server: &'static Server, mut errands: UnboundedReceiver<Err
 }
 
 /// Messages wait for the log, and apart from the heartbeats, which must not.
-async fn release_messages(server: &'static Server, mut waiting: UnboundedReceiver<(Offset, LinkId, Bytes)>) {
+async fn release_messages(
+    server: &'static Server,
+    mut waiting: UnboundedReceiver<(Offset, LinkId, Bytes)>,
+) {
     while let Some((needed, link, bytes)) = waiting.recv().await {
         if server.shared.gate.reach(needed).await.is_ok() {
             server.shared.bus.send(Errand::Do(Action::Send(link, bytes), 0));
@@ -151,7 +166,8 @@ async fn run_link(
         Origin::Accepted(stream) => stream,
         Origin::Dialled(host, port) => {
             let config = server.with_state(|state| state.host.config.clone());
-            let tls = tls::connector(&config, config.cluster.protocol.uses_tls).map_err(io::Error::other)?;
+            let tls = tls::connector(&config, config.cluster.protocol.uses_tls)
+                .map_err(io::Error::other)?;
             let (stream, _) = dial(&host, port, tls, config.keepalive_seconds).await?;
             with_cluster(server, |cluster| cluster.connected(link));
             stream
@@ -170,7 +186,11 @@ async fn run_link(
     }
 }
 
-async fn read_packets(server: &Server, link: LinkId, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
+async fn read_packets(
+    server: &Server,
+    link: LinkId,
+    mut input: impl AsyncRead + Unpin,
+) -> io::Result<()> {
     let malformed = |error| {
         tracing::warn!("Closing a link of the cluster bus for its packet: {error}");
         io::Error::other(error)
@@ -179,7 +199,8 @@ async fn read_packets(server: &Server, link: LinkId, mut input: impl AsyncRead +
         let mut prefix = [0; PREFIX_LEN];
         input.read_exact(&mut prefix).await?;
         // The buffer grows as the bytes arrive, whatever length is claimed.
-        let (rest, mut bytes) = (frame_len(&prefix).map_err(malformed)? - PREFIX_LEN, prefix.to_vec());
+        let (rest, mut bytes) =
+            (frame_len(&prefix).map_err(malformed)? - PREFIX_LEN, prefix.to_vec());
         if (&mut input).take(rest as u64).read_to_end(&mut bytes).await? < rest {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

@@ -13,9 +13,9 @@ use amber_commands::ClusterWork;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::config::Config;
-use crate::server::{Server, State, unix_millis};
 use crate::logging;
 use crate::replace::replace_file;
+use crate::server::{Server, State, unix_millis};
 pub(crate) use bus::Bus;
 
 /// Reads the node's file. To be called before the data is loaded.
@@ -43,7 +43,8 @@ fn load(config: &Config) -> Result<Cluster, String> {
         read => read.map_err(|error| unusable(&error))?,
     };
     let seed = RandomState::new().hash_one(0);
-    Cluster::from_file(&text, settings(config)?, unix_millis(), seed).map_err(|error| unusable(&error))
+    Cluster::from_file(&text, settings(config)?, unix_millis(), seed)
+        .map_err(|error| unusable(&error))
 }
 
 /// To be called once the data is loaded, and so the folder is this server's.
@@ -74,7 +75,9 @@ fn path(config: &Config) -> PathBuf {
 fn bus_port(config: &Config) -> Result<u16, String> {
     let port = if config.cluster.protocol.uses_tls { config.tls.port } else { config.port };
     match (config.cluster.bus_port, port.checked_add(BUS_PORT_DISTANCE)) {
-        _ if port == 0 => Err("A cluster's node needs port, or tls-port with tls-cluster yes.".into()),
+        _ if port == 0 => {
+            Err("A cluster's node needs port, or tls-port with tls-cluster yes.".into())
+        }
         (0, None) => Err(format!("The port {port} leaves no room for the bus. Set cluster-port.")),
         (0, Some(bus_port)) | (bus_port, _) => Ok(bus_port),
     }
@@ -93,7 +96,9 @@ pub(crate) fn settings(config: &Config) -> Result<Settings, String> {
 /// Under the lock, so that no reply and no packet tells of what is not on disk.
 #[cold]
 pub(crate) fn carry_out(state: &mut State, ClusterWork { file, actions, .. }: ClusterWork) {
-    if let Some(Err(error)) = file.map(|text| replace_file(&path(&state.host.config), text.as_bytes())) {
+    if let Some(Err(error)) =
+        file.map(|text| replace_file(&path(&state.host.config), text.as_bytes()))
+    {
         let message = format!(
             "Cannot save the cluster's configuration: {error}. Exiting, as this node could not keep \
              its word to the others. Check the disk, and start the server again."
