@@ -5,6 +5,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use amber_aof::{Frame, FrameLine, SegmentId};
+use amber_cluster::packet::{Beat, Body, Claim, Gossip, Header, Message, News, Packet};
+use amber_cluster::{Flags, NodeId, Place};
 use amber_rdb::listpack::{Element, Listpack};
 use amber_resp::split_words;
 use amberkv_fuzz::Session;
@@ -31,6 +33,44 @@ fn main() -> io::Result<()> {
         if let ["| ", name, " | ", value, ..] = row.split('`').collect::<Vec<_>>()[..] {
             save("config", format!("# a comment\n{name} {value}\r\n").as_bytes())?;
         }
+    }
+    seed_bus()
+}
+
+/// Each kind of packet, from a primary and from a replica of the fixture that the target loads.
+fn seed_bus() -> io::Result<()> {
+    let [own, primary, replica] =
+        [b'a', b'b', b'c'].map(|byte| NodeId::parse(&[byte; 40]).expect("an id"));
+    let place = Place { host: "192.0.2.9".into(), port: 1, other_port: 2, bus_port: 3 };
+    let (claim, flags) = (Claim { epoch: 20, slots: (50..9000).collect() }, Flags::SUSPECTED);
+    let gossip =
+        vec![Gossip { id: replica, pinged_at: 1, answered_at: 1, place: place.clone(), flags }];
+    let news =
+        News { gossip, hostname: "name".into(), shard: Some(own), forgotten: vec![(replica, 9)] };
+    let message = Message { is_sharded: true, channel: "news".into(), text: "hi".into() };
+    let beats =
+        [Beat::Ping, Beat::Pong, Beat::Meet].map(|beat| Body::Heartbeat(beat, news.clone()));
+    let others =
+        [Body::Fail(replica), Body::Publish(message), Body::Update(replica, claim.clone())];
+    for body in
+        beats.into_iter().chain(others).chain([Body::VoteRequest, Body::Vote, Body::PauseRequest])
+    {
+        let packet = |sender, primary| {
+            let header = Header {
+                sender,
+                primary,
+                current_epoch: 20,
+                claim: claim.clone(),
+                offset: 0,
+                place: place.clone(),
+                flags,
+                is_cluster_down: false,
+                is_paused: true,
+                is_forced: true,
+            };
+            Packet { header, body: body.clone() }.encode()
+        };
+        save("bus", &[packet(replica, Some(own)), packet(primary, None)].concat())?;
     }
     Ok(())
 }

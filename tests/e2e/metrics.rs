@@ -338,3 +338,16 @@ fn a_port_that_is_taken_stops_the_server() {
     let has = |text: &str| outcome.stderr.contains(text);
     assert!(has(&format!("127.0.0.1:{port}")) && has("--metrics-port"), "{}", outcome.stderr);
 }
+
+#[test]
+fn a_replica_is_healthy_only_while_it_follows_its_primary() {
+    let primary = Server::start(&amberkv_tests::replication::EAGER);
+    let (replica, port) = start(&[]);
+    amberkv_tests::replication::attach(&replica, primary.port());
+    port.expect(&[("link_up", 1.0), ("link_halted", 0.0)]);
+    let health = || port.send("GET /health HTTP/1.1\r\n\r\n");
+    assert!(health().starts_with("HTTP/1.1 200"));
+    drop(primary);
+    wait_until("it says so", || health().contains("MASTERDOWN"));
+    port.expect(&[("link_up", 0.0)]);
+}

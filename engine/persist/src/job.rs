@@ -16,13 +16,14 @@ pub struct Job(Work);
 #[must_use]
 pub struct Done(pub(crate) Outcome);
 
-/// The two jobs of a commit allocate nothing.
+#[expect(clippy::large_enum_variant, reason = "a commit is to allocate nothing")]
 enum Work {
     Write(Write),
     Sync(Arc<dyn File>),
     Other(Box<dyn FnOnce() -> Outcome + Send>),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a commit is to allocate nothing")]
 pub(crate) enum Outcome {
     Written(Written),
     Synced(Result<(), DiskError>),

@@ -9,7 +9,7 @@ use amber_commands::{Core, Error, UserLine};
 use crate::config::{Config, read_file};
 use crate::listen::{self, ListenError};
 use crate::replace::{refuse_special_file, replace_file};
-use crate::users;
+use crate::{cluster, users};
 
 /// Reads the files that `config` names, but none of the data. It opens no socket and writes nothing.
 pub(crate) fn check(config: &Config) -> ExitCode {
@@ -18,6 +18,11 @@ pub(crate) fn check(config: &Config) -> ExitCode {
         Err(error) => vec![error.to_string()],
     };
     problems.extend(listen::tls::acceptor(config).err().map(|error| error.to_string()));
+    let dials_with_tls = config.engine.replication.uses_tls || config.cluster.protocol.uses_tls;
+    problems.extend(
+        listen::tls::connector(config, dials_with_tls).err().map(|error| error.to_string()),
+    );
+    problems.extend(config.is_cluster().then(|| cluster::load(config).err()).flatten());
     problems.extend(listen::describe(config).is_empty().then(|| ListenError::Nowhere.to_string()));
     if let Some(log) = config.locate(&config.log_file)
         && !log.parent().is_some_and(Path::is_dir)

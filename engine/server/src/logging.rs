@@ -46,6 +46,13 @@ pub(crate) fn start(config: &Config) -> Result<(), String> {
     Ok(())
 }
 
+/// The message must be seen whatever `loglevel` is, and a closed stream must not keep the server alive.
+pub(crate) fn exit_with(message: &dyn Display) -> ! {
+    io::stderr().write_all(format!("{message}\n").as_bytes()).ok();
+    copy_to_file(message);
+    std::process::exit(1)
+}
+
 /// A daemon's last words, which standard error alone would lose. It takes no lock.
 pub(crate) fn copy_to_file(message: &dyn Display) {
     if let Some(mut file) = FILE.get().and_then(|path| open(path).ok()) {

@@ -15,7 +15,6 @@ mod logging;
 mod memory;
 mod metrics;
 mod migrate;
-mod output_guard;
 mod persistence;
 mod replace;
 mod replication;

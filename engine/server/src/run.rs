@@ -67,7 +67,7 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
     server.with_state(|state| state.engine.core().store.set_reclaimer(reclaimer));
     tokio::spawn(shut_down_on(server, signal(SignalKind::terminate())?, |c| c.on_terminate));
     tokio::spawn(shut_down_on(server, signal(SignalKind::interrupt())?, |c| c.on_interrupt));
-    listen::tls::connector(&config, config.replicates_over_tls())?;
+    listen::tls::connector(&config, config.engine.replication.uses_tls)?;
     if config.is_cluster() {
         cluster::join(server, &config)?;
     } else if let Some(primary) = config.link.primary.clone() {

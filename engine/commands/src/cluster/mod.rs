@@ -19,18 +19,11 @@ pub struct ClusterSettings {
     pub endpoint: Endpoint,
     pub reads_when_down: bool,
     pub publishes_when_down: bool,
-    /// Whether a replica reaches its primary over TLS.
-    pub replicates_over_tls: bool,
 }
 
 impl Default for ClusterSettings {
     fn default() -> Self {
-        Self {
-            endpoint: Endpoint::Ip,
-            reads_when_down: false,
-            publishes_when_down: true,
-            replicates_over_tls: false,
-        }
+        Self { endpoint: Endpoint::Ip, reads_when_down: false, publishes_when_down: true }
     }
 }
 
@@ -108,7 +101,7 @@ impl Core<'_> {
     /// Becomes the primary or the replica that the cluster takes this node for.
     pub(crate) fn take_cluster_role(&mut self, host: &mut dyn Host) {
         let Some(cluster) = &self.shared.cluster else { return };
-        let has_tls = self.shared.settings.cluster.replicates_over_tls;
+        let has_tls = self.shared.settings.replication.uses_tls;
         let address = |node: &Node| Address {
             host: node.place.host.clone(),
             port: cluster.port_of(node, has_tls),

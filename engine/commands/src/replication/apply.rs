@@ -10,7 +10,7 @@ use crate::replay::{Step, admit};
 use crate::{ClientId, Engine, Host, ReplayError};
 
 /// What the primary has taken was within its limits.
-const NO_LIMITS: Limits = Limits { max_bulk_len: u32::MAX as usize, authenticated: true };
+const NO_LIMITS: Limits = Limits { max_bulk_len: u32::MAX as usize, ..Limits::DEFAULT };
 
 /// Finds where whole commands and transactions end, in a stream that comes piece by piece.
 #[derive(Default)]

@@ -29,6 +29,8 @@ pub(crate) use link::{Link, Phase};
 pub use replicas::Handshake;
 pub(crate) use replicas::{Replica, Stage};
 
+const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
+
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ReplicationSettings {
@@ -41,6 +43,7 @@ pub struct ReplicationSettings {
     pub max_lag_seconds: i64,
     /// How long a shutdown waits for replicas to catch up.
     pub shutdown_seconds: i64,
+    pub uses_tls: bool,
     pub is_read_only: bool,
     pub serves_stale_data: bool,
     /// For Sentinel.
@@ -57,6 +60,7 @@ impl Default for ReplicationSettings {
             min_replicas: 0,
             max_lag_seconds: 10,
             shutdown_seconds: 10,
+            uses_tls: false,
             is_read_only: true,
             serves_stale_data: true,
             priority: 100,
@@ -113,6 +117,15 @@ impl Core<'_> {
         self.shared.effects.feed.position()
     }
 
+    /// Why a replica falls behind, or a primary takes no writes.
+    pub fn replication_trouble(&self) -> Outcome {
+        match self.shared.replication.link.as_ref().map(|link| link.phase) {
+            Some(Phase::Up) => Ok(()),
+            Some(_) => Err(Error::fixed("MASTERDOWN The link to the primary is down")),
+            None => self.shared.lacks_replicas().then_some(NO_REPLICAS).map_or(Ok(()), Err),
+        }
+    }
+
     /// The data is that of a file or a snapshot, made at `position`.
     pub fn resume_at(&mut self, position: Position) {
         self.shared.drop_replicas();
@@ -153,11 +166,14 @@ impl Shared {
             Some(_) if settings.is_read_only => {
                 Some(Error::fixed("READONLY You can't write against a read only replica."))
             }
-            None if self.needs_replicas() && self.good_replicas() < settings.min_replicas => {
-                Some(Error::fixed("NOREPLICAS Not enough good replicas to write."))
-            }
+            None if self.lacks_replicas() => Some(NO_REPLICAS),
             _ => host.write_refusal(),
         }
+    }
+
+    #[inline]
+    fn lacks_replicas(&self) -> bool {
+        self.needs_replicas() && self.good_replicas() < self.settings.replication.min_replicas
     }
 
     #[inline]

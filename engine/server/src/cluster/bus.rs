@@ -21,7 +21,7 @@ use super::with_cluster;
 use crate::config::{ClientCertificates, Config};
 use crate::connection::Stream;
 use crate::dial::dial;
-use crate::listen::{retrying, tcp, tls};
+use crate::listen::{self, retrying, take_up, tcp, tls};
 use crate::server::{Server, State};
 use crate::system;
 
@@ -64,11 +64,12 @@ pub(super) fn start(
         tokio::spawn(async move {
             loop {
                 let (socket, remote) = retrying(|| listener.accept()).await;
-                tokio::spawn(async move {
+                take_up(socket.as_raw_fd(), async move {
                     if let Err(error) = admit(server, socket, uses_tls).await {
                         tracing::warn!("Refused {remote} on the cluster bus: {error}");
                     }
-                });
+                })
+                .await;
             }
         });
     }
@@ -79,7 +80,7 @@ async fn admit(server: &'static Server, socket: TcpStream, uses_tls: bool) -> io
     let [remote, own] =
         [socket.peer_addr()?, socket.local_addr()?].map(|end| end.ip().to_canonical());
     let (config, is_protected) = server.with_state(|State { engine, host }| {
-        (host.config.clone(), host.config.protected_mode && !engine.needs_password())
+        (host.config.clone(), listen::is_protected(engine, &host.config))
     });
     if is_protected && !remote.is_loopback() {
         return Err(io::Error::other("the server is in protected mode"));

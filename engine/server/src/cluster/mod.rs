@@ -6,7 +6,7 @@ use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, io, process};
+use std::{fs, io};
 
 use amber_cluster::{BUS_PORT_DISTANCE, Cluster, Place, Settings, TICK};
 use amber_commands::ClusterWork;
@@ -26,7 +26,7 @@ pub(crate) fn join(server: &'static Server, config: &Config) -> Result<(), Box<d
     Ok(())
 }
 
-fn load(config: &Config) -> Result<Cluster, String> {
+pub(crate) fn load(config: &Config) -> Result<Cluster, String> {
     if config.link.primary.is_some() {
         return Err("replicaof is not allowed in cluster mode. Use CLUSTER REPLICATE.".into());
     }
@@ -99,13 +99,10 @@ pub(crate) fn carry_out(state: &mut State, ClusterWork { file, actions, .. }: Cl
     if let Some(Err(error)) =
         file.map(|text| replace_file(&path(&state.host.config), text.as_bytes()))
     {
-        let message = format!(
+        logging::exit_with(&format_args!(
             "Cannot save the cluster's configuration: {error}. Exiting, as this node could not keep \
              its word to the others. Check the disk, and start the server again."
-        );
-        eprintln!("{message}");
-        logging::copy_to_file(&message);
-        process::exit(1);
+        ));
     }
     state.host.shared.bus.dispatch(actions, state.engine.effects().end());
 }

@@ -166,10 +166,6 @@ impl Config {
         self.engine.store.indexes_slots
     }
 
-    pub(crate) fn replicates_over_tls(&self) -> bool {
-        self.engine.cluster.replicates_over_tls
-    }
-
     /// Where a directive's file is. Redis works inside `dir`, so a relative path starts there.
     pub(crate) fn locate(&self, path: &Option<PathBuf>) -> Option<PathBuf> {
         path.as_ref().map(|path| self.layout.folder.join(path))
@@ -197,6 +193,7 @@ impl Config {
                 ))
             })?;
             match directive.change {
+                Change::AtStart if directive.field.get(&mut changed) == **value => Ok(()),
                 Change::AtStart => Err("can't set immutable config".into()),
                 Change::Protected if !protected_too => Err("can't set protected config".into()),
                 _ if seen.contains(&directive.name) => Err("duplicate parameter".into()),

@@ -8,6 +8,7 @@ pub(crate) mod unix;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, RawFd};
 use std::path::PathBuf;
 use std::task::Poll;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::config::Config;
 use crate::server::Server;
+use crate::system;
 pub(crate) use admit::is_protected;
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +53,7 @@ pub(crate) fn start(server: &'static Server, config: &Config) -> Result<(), List
     tokio::spawn(async move {
         loop {
             let (stream, remote, tls) = retrying(|| listeners.next_client()).await;
-            tokio::spawn(admit::over_tcp(server, stream, remote, tls));
+            take_up(stream.as_raw_fd(), admit::over_tcp(server, stream, remote, tls)).await;
         }
     });
     if let Some(path) = config.locate(&config.unix_socket) {
@@ -60,11 +62,17 @@ pub(crate) fn start(server: &'static Server, config: &Config) -> Result<(), List
         tokio::spawn(async move {
             loop {
                 let (stream, _) = retrying(|| listener.accept()).await;
-                tokio::spawn(admit::over_unix(server, stream, path.clone()));
+                take_up(stream.as_raw_fd(), admit::over_unix(server, stream, path.clone())).await;
             }
         });
     }
     Ok(())
+}
+
+/// A client that has one of the reserved files is refused before the next is accepted, or a burst
+/// could take them all.
+pub(crate) async fn take_up(file: RawFd, admission: impl Future<Output = ()> + Send + 'static) {
+    if system::is_reserved(file) { admission.await } else { drop(tokio::spawn(admission)) }
 }
 
 /// The places that clients can connect to, for the log.

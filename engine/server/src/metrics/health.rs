@@ -10,6 +10,7 @@ pub(super) fn check(State { engine, host }: &mut State) -> Result<&'static str, 
     if let Some(refusal) = host.write_refusal() {
         return Err(refusal);
     }
+    engine.core().replication_trouble()?;
     if engine.core().is_nested {
         return Err(Error::fixed("BUSY A script has run for longer than busy-reply-threshold"));
     }

@@ -36,11 +36,12 @@ pub(crate) fn start(server: &'static Server, config: &Config) -> Result<(), Stri
         tokio::spawn(async move {
             loop {
                 let (stream, remote) = listen::retrying(|| listener.accept()).await;
-                tokio::spawn(async move {
+                listen::take_up(stream.as_raw_fd(), async move {
                     if let Err(error) = serve(server, stream, remote).await {
                         tracing::debug!("Lost {remote} on the metrics port: {error}");
                     }
-                });
+                })
+                .await;
             }
         });
     }

@@ -33,6 +33,12 @@ pub(super) static METRICS: &[Metric] = &[
     .given_in_millis(),
     gauge("history_size_bytes", "aof_history_size", "The archive of superseded logs."),
     gauge("history_ok", "aof_history_status", "0 if the archive cannot be trimmed."),
+    // Replication
+    gauge("replicas", "connected_slaves", "Replicas of this server."),
+    gauge("replication_offset_bytes", "master_repl_offset", "How far its stream has come."),
+    counter("full_syncs", "sync_full", "Snapshots that replicas and backups have asked for."),
+    gauge("link_up", "master_link_status", "On a replica, 1 while it follows its primary."),
+    gauge("link_halted", "master_link_halted", "1 once it has met a command that it cannot apply."),
     // Clients and commands
     gauge("clients", "connected_clients", "Open connections."),
     gauge("clients_max", "maxclients", "The limit on them."),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
-use std::{io, process, thread};
+use std::{io, thread};
 
 use amber_commands::{Error, Synced};
 use amber_persist::fork::Stopper;
@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use super::sync_times::SyncTimes;
 use crate::gate::Gate;
+use crate::logging;
 use crate::server::unix_millis;
 
 /// How often the two threads look for jobs that have fallen due with time.
@@ -284,11 +285,8 @@ fn log_failed(cause: &str) -> Error {
 }
 
 fn exit_unsynced(error: &amber_disk::DiskError) -> ! {
-    // It must be seen whatever `loglevel` is, and a closed stream must not keep the server alive.
-    let message = format!(
+    logging::exit_with(&format_args!(
         "{error}. Exiting, as the unsynced writes may be gone and a second sync would not tell. \
-         Check the disk, and start the server again.\n"
-    );
-    io::Write::write_all(&mut io::stderr(), message.as_bytes()).ok();
-    process::exit(1)
+         Check the disk, and start the server again."
+    ))
 }

@@ -90,7 +90,7 @@ fn dump(keeper: &Keeper, changes: u64, info: &mut Info) {
     info.field("rdb_current_bgsave_time_sec", seconds(running_for(saves)));
     info.field("rdb_saves", saves.begun);
     if let Some(error) = &saves.error {
-        info.field("rdb_last_save_error", one_line(error));
+        info.cause("rdb_last_save_error", error);
     }
 }
 
@@ -108,10 +108,10 @@ fn log(keeper: &Keeper, info: &mut Info) {
     info.field("aof_rewrites_consecutive_failures", rewrites.failures);
     info.field("aof_last_write_status", verdict(keeper.progress().trouble.is_none()));
     if let Some(trouble) = keeper.progress().trouble {
-        info.field("aof_last_write_error", one_line(&trouble));
+        info.cause("aof_last_write_error", &trouble);
     }
     if let Some(error) = &rewrites.error {
-        info.field("aof_last_rewrite_error", one_line(error));
+        info.cause("aof_last_rewrite_error", error);
     }
     info.field("aof_history_generations", status.archived.generations);
     info.field("aof_history_size", status.archived.size);
@@ -132,11 +132,6 @@ fn log(keeper: &Keeper, info: &mut Info) {
             info.field("aof_history_reach_time_ms", reach_ms);
         }
     }
-}
-
-/// A cause may name a path, which may hold anything. Clients split a value that has both `,` and `=`.
-fn one_line(cause: &str) -> String {
-    cause.replace(|c: char| c.is_control() || c == '=', " ")
 }
 
 fn running_for(attempts: &Attempts) -> Option<Duration> {

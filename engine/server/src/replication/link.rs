@@ -60,7 +60,8 @@ fn follow(
     config: &Config,
     wasted_snapshots: &mut u32,
 ) -> io::Result<Infallible> {
-    let tls = tls::connector(config, config.replicates_over_tls()).map_err(io::Error::other)?;
+    let tls =
+        tls::connector(config, config.engine.replication.uses_tls).map_err(io::Error::other)?;
     let connecting = dial(&primary.host, primary.port, tls, config.keepalive_seconds);
     let (stream, endpoints) = attempt.run(attempt.in_time(connecting))?;
     let mut client = Client::new(Wire { attempt, stream });
@@ -96,7 +97,7 @@ fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<()> {
             return Err(io::Error::other("it refuses AUTH. Check masterauth and masteruser"));
         }
     }
-    let tls_port = if config.replicates_over_tls() { config.tls.port } else { 0 };
+    let tls_port = if config.engine.replication.uses_tls { config.tls.port } else { 0 };
     let port = [link.announced_port, tls_port].into_iter().find(|port| *port != 0);
     let port = port.unwrap_or(config.port).to_string();
     let facts: [[&[u8]; 2]; _] = [

@@ -28,7 +28,7 @@ pub(super) fn replication() -> Vec<Directive> {
             .alias("primaryauth")
             .about("The password for the primary."),
         link!("masteruser", Text, user).alias("primaryuser").about("The user to log in as."),
-        Directive::new("tls-replication", YesNo, |c| &mut c.engine.cluster.replicates_over_tls)
+        setting!("tls-replication", YesNo, uses_tls)
             .about("Whether to reach the primary over TLS."),
         setting!("replica-read-only", YesNo, is_read_only)
             .alias("slave-read-only")

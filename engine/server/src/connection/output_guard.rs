@@ -11,7 +11,7 @@ use tokio::time::{Sleep, sleep};
 const UNCOUNTED: usize = 16 * 1024;
 
 #[derive(Default)]
-pub(crate) struct OutputGuard {
+pub(super) struct OutputGuard {
     /// Runs for as long as the output stays above the soft limit.
     grace: Option<Pin<Box<Sleep>>>,
 }
@@ -20,7 +20,7 @@ impl OutputGuard {
     /// Whether a client with `waiting` bytes of output must go. The task is woken when that
     /// becomes so by time alone.
     #[inline]
-    pub(crate) fn is_exceeded(
+    pub(super) fn is_exceeded(
         &mut self,
         waiting: usize,
         limit: OutputLimit,

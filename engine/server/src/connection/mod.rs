@@ -2,25 +2,28 @@
 //!
 //! All four go on side by side, as a client may send a whole pipeline before it reads a reply.
 
+mod client;
+mod input;
+mod output_guard;
+
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
-use std::time::Duration;
 
-use amber_commands::{Batch, Buffers, ClientId, ClientState, Endpoints, Handshake, Output, Status};
-use amber_resp::{Parsed, ProtocolError, RequestParser};
-use amber_store::{Millis, Offset};
-use bytes::{Buf, BufMut, BytesMut};
+use amber_commands::{Buffers, Endpoints, Handshake, Output, Status};
+use amber_store::Offset;
+use bytes::{BufMut, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::Sleep;
 use tokio_util::io::poll_read_buf;
 
-use crate::output_guard::OutputGuard;
 use crate::replication;
 use crate::server::{Server, State, unix_millis};
+use client::Client;
+use input::Input;
+use output_guard::OutputGuard;
 
 const READ_SIZE: usize = 16 * 1024;
 /// With this much output waiting for the disk, or before logging in, the client is not read from.
@@ -52,6 +55,7 @@ pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: En
     let mut connection = Connection {
         stream,
         needs_flush: false,
+        is_backed_up: false,
         client,
         has_news,
         input: Input::default(),
@@ -77,6 +81,8 @@ struct Connection {
     stream: Stream,
     /// TLS may hold back bytes that it has taken.
     needs_flush: bool,
+    /// So much output waits that no request is read or run.
+    is_backed_up: bool,
     client: Client,
     input: Input,
     /// The engine has changed the client's output or status.
@@ -91,25 +97,6 @@ enum Turn {
     /// There is more to do, once the others have had theirs.
     Over,
     Last,
-}
-
-#[derive(Default)]
-struct Input {
-    bytes: BytesMut,
-    parser: RequestParser,
-    /// Where each request of the current batch ends.
-    ends: Vec<usize>,
-    may_hold_request: bool,
-    has_ended: bool,
-}
-
-/// The connection's side of what the engine knows of it.
-struct Client {
-    server: &'static Server,
-    id: ClientId,
-    state: ClientState,
-    output: Output,
-    timer: Option<(Millis, Pin<Box<Sleep>>)>,
 }
 
 impl Connection {
@@ -153,7 +140,7 @@ impl Connection {
     fn take_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Turn>> {
         for _ in 0..BATCHES_PER_TURN {
             self.client.take_news(&self.has_news);
-            if self.can_run() {
+            if self.can_run() && !self.is_backed_up {
                 self.report_buffers();
                 self.input.run_batch(&mut self.client);
             }
@@ -165,7 +152,9 @@ impl Connection {
             let is_held = self.write(cx)?;
             self.client.check_output_limit(&mut self.guard, cx)?;
             let is_stranger = !self.client.state.limits.authenticated;
-            if (is_held || is_stranger) && self.client.output.len() > MAX_HELD_OUTPUT {
+            self.is_backed_up =
+                (is_held || is_stranger) && self.client.output.len() > MAX_HELD_OUTPUT;
+            if self.is_backed_up {
                 return Poll::Pending;
             }
             if self.can_run() {
@@ -260,109 +249,5 @@ impl Connection {
             shared.gate.wake_at(offset, cx.waker());
         }
         Ok(true)
-    }
-}
-
-impl Input {
-    fn run_batch(&mut self, client: &mut Client) {
-        let (mut batch, limits) = (Batch::for_input(self.bytes.len()), client.state.limits);
-        let typed_words;
-        let mut parsed = 0;
-        self.ends.clear();
-        let stop = loop {
-            match self.parser.parse(&self.bytes[parsed..], limits, batch.words()) {
-                Ok(Parsed::Command { len }) => {
-                    parsed += len;
-                    batch.end_request();
-                    self.ends.push(parsed);
-                    // Logging in lifts the limits for what follows.
-                    if batch.is_full() || !limits.authenticated {
-                        break Stop::More;
-                    }
-                }
-                Ok(Parsed::Inline { len, words }) => {
-                    typed_words = words;
-                    batch.words().extend(typed_words.iter().map(Vec::as_slice));
-                    batch.end_request();
-                    self.ends.push(parsed + len);
-                    break Stop::More;
-                }
-                Ok(Parsed::Incomplete) => break Stop::Incomplete,
-                Err(error) => break Stop::Invalid(error),
-            }
-        };
-        let (id, mut done) = (client.id, 0);
-        if !self.ends.is_empty() {
-            client.with_state(|State { engine, host }| {
-                host.persistence.before_batch(id);
-                done = engine.execute(id, &batch, host);
-            });
-        }
-        self.bytes.advance(self.ends[..done].last().copied().unwrap_or(0));
-        match stop {
-            // What did not run is parsed again, once the client is ready.
-            _ if done < self.ends.len() => self.parser = RequestParser::default(),
-            Stop::Incomplete => self.may_hold_request = false,
-            Stop::Invalid(error) if done == 0 => {
-                client.output.push_error(&format!("ERR Protocol error: {error}"));
-                (self.may_hold_request, self.has_ended) = (false, true);
-            }
-            Stop::Invalid(_) | Stop::More => self.may_hold_request = !self.bytes.is_empty(),
-        }
-    }
-}
-
-/// Why a batch has no more requests.
-enum Stop {
-    More,
-    Incomplete,
-    Invalid(ProtocolError),
-}
-
-impl Client {
-    /// Does `work` under the lock, and brings back the new output and status.
-    fn with_state(&mut self, work: impl FnOnce(&mut State)) {
-        self.state = self.server.with_state_or_loan(|state| {
-            work(state);
-            state.engine.collect(self.id, &mut self.output)
-        });
-    }
-
-    #[inline]
-    fn take_news(&mut self, has_news: &AtomicBool) {
-        if has_news.load(Ordering::Acquire) && has_news.swap(false, Ordering::AcqRel) {
-            self.with_state(|_| ());
-        }
-    }
-
-    fn check_output_limit(&self, guard: &mut OutputGuard, cx: &mut Context<'_>) -> io::Result<()> {
-        if guard.is_exceeded(self.output.len(), self.state.output_limit, cx) {
-            self.server.shared.output_buffer_disconnections.add(1);
-            tracing::warn!("Closing a client that has passed client-output-buffer-limit");
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        Ok(())
-    }
-
-    fn poll_timeout(&mut self, cx: &mut Context<'_>) {
-        let Status::Blocked { deadline: Some(deadline) } = self.state.status else {
-            self.timer = None;
-            return;
-        };
-        self.timer.take_if(|(armed_for, _)| *armed_for != deadline);
-        let (_, sleep) = self.timer.get_or_insert_with(|| {
-            // The deadline's own millisecond is waited out, as the wait began partway through one.
-            let left = Duration::from_millis((deadline - unix_millis()).max(0) as u64 + 1);
-            (deadline, Box::pin(tokio::time::sleep(left)))
-        });
-        if sleep.as_mut().poll(cx).is_ready() {
-            let id = self.id;
-            self.timer = None;
-            self.with_state(|state| state.engine.time_out(id, &mut state.host));
-            // A pause may have been extended, or the clock set back, and then needs a new timer.
-            if matches!(self.state.status, Status::Blocked { .. }) {
-                cx.waker().wake_by_ref();
-            }
-        }
     }
 }
