@@ -29,12 +29,25 @@ fn connect(
     own: Option<&Certificates>,
     versions: &str,
 ) -> Secured {
+    connect_as(
+        port,
+        trusted,
+        own.map(|files| (files.path("client.crt"), files.path("client.key"))),
+        versions,
+    )
+}
+
+fn connect_as(
+    port: u16,
+    trusted: &Certificates,
+    own: Option<(String, String)>,
+    versions: &str,
+) -> Secured {
     let trust = Trust::load(Some(Path::new(&trusted.path("ca.crt"))), None).unwrap();
-    let own = own.map(|files| (files.path("client.crt"), files.path("client.key")));
     let identity =
         own.as_ref().map(|(crt, key)| Identity { certificate: crt.as_ref(), key: key.as_ref() });
     let offer = Offer { versions, ..Offer::default() };
-    let config = amber_tls::client(trust, identity, Check::Name, offer).unwrap();
+    let config = amber_tls::client(trust, identity, Check::Issuer, offer).unwrap();
     let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let session = ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
@@ -94,10 +107,35 @@ fn settings_that_cannot_be_honoured_stop_the_server() {
         ("tls-key-file absent.key", "absent.key for TLS: No such file"),
         ("tls-protocols TLSv1.1", "must include TLSv1.2 or TLSv1.3"),
         ("tls-ciphers RC4", "names none of ECDHE-"),
-        ("tls-key-file-pass secret", "store the key without one"),
+        ("tls-key-file-pass secret", "Store the key without one"),
     ];
     for (line, want) in cases {
         let output = launch(&files, free_port(), line).try_start().unwrap_err().output;
         assert!(output.contains(want) && !output.contains("secret"), "{line}: {output}");
+    }
+}
+
+#[test]
+fn certificates_of_version_1_work_at_both_ends_while_they_are_valid() {
+    let (files, foreign) = (Certificates::generate(), Certificates::generate());
+    let own = format!(
+        "tls-cert-file {}\ntls-key-file {}",
+        files.path("old.crt"),
+        files.path("client.key")
+    );
+    let (_server, port) = start(&files, &own);
+    for versions in ["TLSv1.2", "TLSv1.3"] {
+        let served = [(&files, "old.crt"), (&files, "expired.crt"), (&foreign, "old.crt")].map(
+            |(files_of, name)| {
+                is_served(connect_as(
+                    port,
+                    &files,
+                    Some((files_of.path(name), files_of.path("client.key"))),
+                    versions,
+                ))
+            },
+        );
+        assert_eq!(served, [true, false, false], "{versions}");
+        assert!(!is_served(connect(port, &foreign, Some(&files), versions)));
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, ProtocolVersion, SignatureScheme};
 
-use crate::files::unusable_pair;
+use crate::version_1::{self, verify_handshake};
 use crate::{Error, Identity, Offer, Trust};
 
 /// What a server's certificate has to show.
@@ -31,14 +31,15 @@ pub fn client(
     let (provider, versions) = offer.resolve()?;
     let verifier =
         Verifier { trust, check, algorithms: provider.signature_verification_algorithms };
+    let identity = identity.map(|identity| identity.load(&provider)).transpose()?;
     let builder = ClientConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&versions)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let Some(identity) = identity else { return Ok(builder.with_no_client_auth().into()) };
-    let (chain, key) = identity.load()?;
-    let config = builder.with_client_auth_cert(chain, key);
-    Ok(config.map_err(|error| unusable_pair(identity.certificate, error))?.into())
+    Ok(Arc::new(match identity {
+        Some(identity) => builder.with_client_cert_resolver(identity),
+        None => builder.with_no_client_auth(),
+    }))
 }
 
 #[derive(Debug)]
@@ -57,7 +58,16 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.check != Check::Nothing && !self.trust.lists(certificate) {
+        if self.check == Check::Nothing || self.trust.lists(certificate) {
+            return Ok(ServerCertVerified::assertion());
+        }
+        if let Some(old) = version_1::Certificate::parse(certificate) {
+            old.verify(&self.trust.roots, now, &self.algorithms)?;
+            // Names are in an extension.
+            if self.check == Check::Name {
+                return Err(rustls::CertificateError::NotValidForName.into());
+            }
+        } else {
             let (parsed, roots) = (ParsedCertificate::try_from(certificate)?, &self.trust.roots);
             let algorithms = self.algorithms.all;
             verify_server_cert_signed_by_trust_anchor(
@@ -80,7 +90,13 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        verify_handshake(
+            ProtocolVersion::TLSv1_2,
+            message,
+            certificate,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -89,7 +105,13 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        verify_handshake(
+            ProtocolVersion::TLSv1_3,
+            message,
+            certificate,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

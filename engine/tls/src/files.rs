@@ -3,10 +3,15 @@
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use crate::version_1;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,19 +24,8 @@ pub enum Error {
     Settings(String),
 }
 
-pub(crate) fn unusable(path: &Path, problem: impl Display) -> Error {
+fn unusable(path: &Path, problem: impl Display) -> Error {
     Error::File { path: path.to_owned(), problem: problem.to_string() }
-}
-
-/// Why a certificate and its key were refused.
-pub(crate) fn unusable_pair(path: &Path, error: rustls::Error) -> Error {
-    match error {
-        rustls::Error::InconsistentKeys(_) => unusable(path, "the key is that of another"),
-        rustls::Error::InvalidCertificate(_) => {
-            unusable(path, format!("{error}. It must be X.509 version 3: issue it with extensions"))
-        }
-        _ => unusable(path, error),
-    }
 }
 
 /// Who this end says that it is.
@@ -42,13 +36,23 @@ pub struct Identity<'a> {
 }
 
 impl Identity<'_> {
-    pub(crate) fn load(
-        self,
-    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Error> {
+    pub(crate) fn load(self, provider: &CryptoProvider) -> Result<Arc<SingleCertAndKey>, Error> {
         let key = PrivateKeyDer::from_pem_slice(&read(self.key)?).map_err(|_| {
             unusable(self.key, "it has no private key in PEM, or one that needs a passphrase")
         })?;
-        Ok((certificates(self.certificate)?, key))
+        let key = provider.key_provider.load_private_key(key).map_err(|_| {
+            unusable(self.key, "the key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")
+        })?;
+        let pair = CertifiedKey::new(certificates(self.certificate)?, key);
+        let is_its_key = match (version_1::Certificate::parse(&pair.cert[0]), pair.keys_match()) {
+            (Some(old), _) => pair.key.public_key() == Some(old.public_key),
+            (None, Err(error @ rustls::Error::InvalidCertificate(_))) => {
+                return Err(unusable(self.certificate, error));
+            }
+            (None, outcome) => outcome.is_ok(),
+        };
+        let mismatch = || unusable(self.certificate, "the key is that of another");
+        is_its_key.then(|| Arc::new(pair.into())).ok_or_else(mismatch)
     }
 }
 

@@ -4,6 +4,7 @@ mod client;
 mod files;
 mod offer;
 mod server;
+mod version_1;
 
 pub use client::{Check, client};
 pub use files::{Error, Identity, Trust};

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
+use rustls::{
+    DigitallySignedStruct, DistinguishedName, ProtocolVersion, ServerConfig, SignatureScheme,
+};
 
-use crate::files::unusable_pair;
+use crate::version_1::{self, verify_handshake};
 use crate::{Error, Identity, Offer, Trust};
 
 /// Which clients are let in.
@@ -26,6 +29,8 @@ pub fn server(
     offer: Offer<'_>,
 ) -> Result<ServerConfig, Error> {
     let (provider, versions) = offer.resolve()?;
+    let (identity, algorithms) =
+        (identity.load(&provider)?, provider.signature_verification_algorithms);
     let provider = Arc::new(provider);
     let builder = ServerConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(&versions)?;
@@ -35,17 +40,17 @@ pub fn server(
             let roots = Arc::new(admission.trust.roots.clone());
             let chains = WebPkiClientVerifier::builder_with_provider(roots, provider).build();
             let chains = chains.map_err(|error| Error::Settings(error.to_string()))?;
-            builder.with_client_cert_verifier(Arc::new(Verifier { admission, chains }))
+            builder.with_client_cert_verifier(Arc::new(Verifier { admission, chains, algorithms }))
         }
     };
-    let (chain, key) = identity.load()?;
-    builder.with_single_cert(chain, key).map_err(|error| unusable_pair(identity.certificate, error))
+    Ok(builder.with_cert_resolver(identity))
 }
 
 #[derive(Debug)]
 struct Verifier {
     admission: Admission,
     chains: Arc<dyn ClientCertVerifier>,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ClientCertVerifier for Verifier {
@@ -66,7 +71,11 @@ impl ClientCertVerifier for Verifier {
         if self.admission.trust.lists(certificate) {
             return Ok(ClientCertVerified::assertion());
         }
-        self.chains.verify_client_cert(certificate, intermediates, now)
+        let Some(old) = version_1::Certificate::parse(certificate) else {
+            return self.chains.verify_client_cert(certificate, intermediates, now);
+        };
+        old.verify(&self.admission.trust.roots, now, &self.algorithms)?;
+        Ok(ClientCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -75,7 +84,13 @@ impl ClientCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        verify_handshake(
+            ProtocolVersion::TLSv1_2,
+            message,
+            certificate,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -84,7 +99,13 @@ impl ClientCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        verify_handshake(
+            ProtocolVersion::TLSv1_3,
+            message,
+            certificate,
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

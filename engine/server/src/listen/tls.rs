@@ -7,7 +7,7 @@ use amber_tls::rustls::server::{NoServerSessionStorage, ServerSessionMemoryCache
 use amber_tls::{Admission, Check, Error, Identity, Offer, Trust};
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::{ClientCertificates, Config};
+use crate::config::{ClientCertificates, Config, TlsSettings};
 
 /// `None` if there is no TLS port.
 pub(crate) fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>, Error> {
@@ -32,7 +32,8 @@ pub(crate) fn acceptor_for(
     let mut server = amber_tls::server(Identity { certificate, key }, admission, offer(config))?;
     server.ignore_client_order = tls.prefers_own_ciphers;
     server.session_storage = if tls.caches_sessions {
-        ServerSessionMemoryCache::new(tls.cached_sessions)
+        let given = Some(tls.cached_sessions).filter(|count| *count > 0);
+        ServerSessionMemoryCache::new(given.unwrap_or(TlsSettings::default().cached_sessions))
     } else {
         Arc::new(NoServerSessionStorage {})
     };
