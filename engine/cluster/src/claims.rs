@@ -40,10 +40,16 @@ impl Cluster {
         }
         let node = self.known(id);
         (node.primary, node.slots) = (Some(primary), SlotSet::default());
-        if self.myself().primary == Some(id) && primary != self.me && self.node(primary).is_some() {
-            self.replicate(primary);
-        }
+        self.follow_leader();
         self.changed();
+    }
+
+    /// The replica of a replica could never take over, so it follows that one's primary.
+    pub(crate) fn follow_leader(&mut self) {
+        let leader = self.primary().and_then(|primary| self.node(primary.primary?));
+        if let Some(leader) = leader.filter(|leader| leader.primary.is_none()) {
+            self.replicate(leader.id);
+        }
     }
 
     /// Another node's word on who owns what.
@@ -85,8 +91,12 @@ impl Cluster {
         }
         tracing::warn!("Node {id} has taken over {} slots of this shard", lost.len());
         let has_none_left = !self.leader_of(self.myself()).is_voter();
-        if has_none_left && (is_successor || self.settings.follows_last_slot) {
-            self.replicate(id);
+        // The successor may have been heard first, and have passed these last slots on.
+        let heir = self.nodes().find(|node| node.shard == own_shard && node.is_voter());
+        let heir = is_successor.then_some(id).or(heir.map(|node| node.id));
+        let next = heir.or(self.settings.follows_last_slot.then_some(id));
+        if let Some(next) = next.filter(|_| has_none_left) {
+            self.replicate(next);
         } else if leader == self.me {
             self.output().lost_slots.extend(lost.iter());
         }

@@ -97,14 +97,32 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) fn pause_for(&mut self, replica: NodeId) {
-        if self.nodes[&replica].primary == Some(self.me) && self.myself().primary.is_none() {
-            tracing::info!("Holding writes back, as node {replica} wants to take over");
-            // Longer than the replica may take to win, so that it can still tell us.
-            let deadline = self.facts.now + 2 * MANUAL_TIME;
-            self.manual = Some(Manual { deadline, stage: Stage::Yielding(replica) });
-            self.ping(replica);
+    /// Votes that are read too late must not count, as the primary may be taking writes again.
+    pub(crate) fn give_up_if_late(&mut self) {
+        let now = self.facts.now;
+        if !self.holds_writes() && self.manual.take_if(|manual| manual.deadline < now).is_some() {
+            tracing::warn!("CLUSTER FAILOVER has timed out");
+            self.election = None;
         }
+    }
+
+    pub(crate) fn pause_for(&mut self, replica: NodeId) {
+        if self.nodes[&replica].primary != Some(self.me) || self.myself().primary.is_some() {
+            return;
+        }
+        // A replica does not know which of a moving slot's keys are elsewhere.
+        if let Some(slot) = self.migrating.keys().chain(self.importing.keys()).next() {
+            tracing::warn!(
+                "Node {replica} may not take over while slot {slot} is moving. Let the move end, \
+                 or run redis-cli --cluster fix"
+            );
+            return;
+        }
+        tracing::info!("Holding writes back, as node {replica} wants to take over");
+        // Longer than the replica may take to win, so that it can still tell us.
+        let deadline = self.facts.now + 2 * MANUAL_TIME;
+        self.manual = Some(Manual { deadline, stage: Stage::Yielding(replica) });
+        self.ping(replica);
     }
 
     pub(crate) fn note_pause(&mut self, header: &Header) {

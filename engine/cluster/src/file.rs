@@ -40,10 +40,13 @@ impl Cluster {
 
     pub fn to_file(&self) -> String {
         let line = |node: &Node| {
-            let (shard, other_port) = (self.leader_of(node).shard, node.place.other_port);
-            let other = other_port_field(&self.settings);
-            let fields = format!(",{},{other}={other_port},shard-id={shard}", node.hostname);
-            self.line(node, node.place.port, &fields) + "\n"
+            let (mut port, mut tls_port) = (node.place.port, node.place.other_port);
+            if self.settings.uses_tls {
+                (port, tls_port) = (tls_port, port);
+            }
+            let shard = self.leader_of(node).shard;
+            let fields = format!(",{},tls-port={tls_port},shard-id={shard}", node.hostname);
+            self.line(node, port, &fields) + "\n"
         };
         let lines: String =
             self.nodes().filter(|node| !node.is(Flags::HANDSHAKE)).map(line).collect();
@@ -180,10 +183,6 @@ impl Cluster {
     }
 }
 
-fn other_port_field(settings: &Settings) -> &'static str {
-    if settings.uses_tls { "tcp-port" } else { "tls-port" }
-}
-
 fn read_id(text: &str) -> Result<NodeId, &'static str> {
     NodeId::parse(text.as_bytes()).ok_or("a node's id is malformed")
 }
@@ -203,8 +202,12 @@ fn read_address(text: &str, settings: &Settings, node: &mut Node) -> Option<()> 
     for field in parts {
         match field.split_once('=')? {
             ("shard-id", shard) => node.shard = read_id(shard).ok()?,
-            (name, port) if name == other_port_field(settings) => {
-                node.place.other_port = port.parse().ok()?
+            (name @ ("tcp-port" | "tls-port"), port) => {
+                let Place { port: first, other_port, .. } = &mut node.place;
+                *other_port = port.parse().ok()?;
+                if settings.uses_tls == (name == "tls-port") {
+                    std::mem::swap(first, other_port);
+                }
             }
             _ => {}
         }

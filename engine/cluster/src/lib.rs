@@ -83,7 +83,7 @@ pub enum Freshness {
     Age(Millis),
     #[default]
     Unknown,
-    /// Replication has halted.
+    /// It has never synced, or replication has halted.
     Broken,
 }
 
@@ -170,6 +170,7 @@ impl Cluster {
 
     pub fn observe(&mut self, facts: Facts) {
         self.facts = facts;
+        self.give_up_if_late();
     }
 
     pub fn facts(&self) -> Facts {
@@ -183,6 +184,7 @@ impl Cluster {
         self.tend_links();
         self.suspect_the_silent();
         self.manual.take_if(|manual| manual.deadline < now);
+        self.follow_leader();
         self.campaign();
         self.assess_at_tick();
     }

@@ -78,7 +78,7 @@ impl Context<'_> {
             return may;
         }
         command.is(Flags::WRITE | Flags::MAY_REPLICATE)
-            && !scripts::declares_no_writes(self, command, args)
+            && scripts::declares_writes(self, command, args) != Some(false)
     }
 }
 

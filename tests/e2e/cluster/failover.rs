@@ -31,7 +31,12 @@ fn a_killed_primary_is_replaced_and_rejoins_and_all_six_survive_a_kill() {
     nodes.push(again.on_port(port).start());
     assert_ne!(nodes[5].connect().call("SET b 3").to_string(), "OK");
     wait_for_agreement(&nodes);
-    nodes[5].connect().transcript("READONLY => OK\nGET b => \"2\"");
+    nodes[5].connect().transcript(
+        r##"READONLY => OK
+        GET b => "2"
+        EVAL "#!lua flags=no-writes\nreturn 1" 1 b => 1
+        EVAL "#!lua\nreturn 1" 1 b => -MOVED…"##,
+    );
 
     nodes[0].connect().expect("INCR c", "2");
     nodes.iter().for_each(|node| node.signal(SIGSTOP));
@@ -80,4 +85,15 @@ fn a_manual_failover_loses_no_write_and_needs_no_snapshot() {
     wait_for_agreement(&nodes);
     nodes[3].connect().expect("GET b", &format!("\"{last}\""));
     assert_eq!(syncs(&nodes[3]), [0, 1]);
+}
+
+#[test]
+fn an_empty_node_at_a_primarys_address_does_not_empty_its_replica() {
+    let mut nodes = six();
+    let (port, again) = (nodes[0].port(), nodes.remove(0).kill());
+    std::fs::remove_dir_all(again.dir()).unwrap();
+    std::fs::create_dir(again.dir()).unwrap();
+    let _stranger = again.on_port(port).start();
+    wait_for_field(&nodes[2], "role", "master");
+    nodes[2].connect().expect("DBSIZE", "1");
 }

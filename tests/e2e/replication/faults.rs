@@ -136,7 +136,10 @@ fn a_damaged_snapshot_is_not_taken_and_an_unknown_command_is_not_skipped() {
         r.transcript("EXISTS a => 1\nEXISTS c => 0");
         assert!(cause == "WRONGTYPE" || r.int("EXISTS b") == 0);
         send_to(&replica, port);
+        assert_eq!([r.info("master_link_halted"), r.info("slave_priority")], ["0", "0"]);
     }
+    let restarted = replica.kill().args(&["--replicaof", "127.0.0.1", &port.to_string()]).start();
+    assert_eq!(restarted.connect().info("slave_priority"), "0");
 }
 
 #[test]

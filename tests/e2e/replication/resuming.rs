@@ -52,6 +52,18 @@ fn a_replica_resumes_after_a_kill_a_rewrite_or_a_clean_stop() {
 }
 
 #[test]
+fn messages_that_fill_the_backlog_do_not_cost_a_killed_replica_a_snapshot() {
+    let (primary, replica) = pair(&["--repl-backlog-size", "16kb"]);
+    let (mut p, mut r) = (primary.connect(), replica.connect());
+    p.transcript("SET k 1 => OK\nWAIT 1 0 => 1");
+    let logged = r.info("aof_current_size");
+    p.call_words(&["PUBLISH", "news", &"x".repeat(40_000)]);
+    wait_until("the position is logged", || r.info("aof_current_size") != logged);
+    assert_equal(&replica.kill().start(), &primary);
+    assert_eq!(syncs(&primary), [1, 1]);
+}
+
+#[test]
 fn replicas_resume_after_their_primarys_clean_restart() {
     for persistence in
         [["--appendonly", "yes", "--save", ""], ["--appendonly", "no", "--save", "9 9"]]

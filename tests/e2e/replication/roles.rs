@@ -36,6 +36,7 @@ fn a_replica_without_a_link_serves_stale_data_only_if_it_may() {
     let (primary, replica) = pair(&[]);
     primary.connect().transcript("SET k 1 => OK\nWAIT 1 0 => 1");
     replica.connect().expect(&format!("REPLICAOF 127.0.0.1 {}", replica.port()), "OK");
+    assert_ne!(replica.connect().info("master_link_down_since_seconds"), "-1");
     replica.connect().transcript(
         r##"GET k => "1"
         PSYNC ? -1 => -NOMASTERLINK…

@@ -30,11 +30,26 @@ fn a_write_that_the_log_cannot_take_reaches_no_replica_and_is_not_acknowledged()
         let reply = p.call_words(&["SET", "large", &"x".repeat(9_000_000)]).to_string();
         assert_eq!(reply.starts_with("-MISCONF"), is_primary_stuck, "{reply}");
         if !is_primary_stuck {
-            wait_for_field(&replica, "aof_last_write_status", "err");
+            wait_for_field(&primary, "connected_slaves", "0");
+            wait_for_link(&replica, "down");
+            let mut r = replica.connect();
+            assert!(r.info("master_link_error").contains("the log here is stuck"));
+            assert_eq!(r.info("slave_priority"), "0");
         }
         p.expect("WAIT 1 300", "0");
         if is_primary_stuck {
             replica.connect().expect("DBSIZE", "1");
         }
     }
+}
+
+#[test]
+fn a_replica_that_reports_offset_0_has_none_of_the_earlier_writes() {
+    let primary = launch(&[]).start();
+    let (mut p, mut replica) = (primary.connect(), primary.connect());
+    p.expect("SET k 1", "OK");
+    replica.send("PSYNC ? -1");
+    wait_until("it has the snapshot", || p.text("INFO replication").contains("state=online"));
+    replica.send("REPLCONF ACK 1 FACK 0");
+    p.transcript("WAIT 1 0 => 1\nWAITAOF 1 0 0 => [1, 0]");
 }

@@ -148,6 +148,47 @@ fn a_manual_failover_waits_for_the_primarys_last_write() {
 }
 
 #[test]
+fn votes_that_come_after_the_time_for_a_manual_failover_do_not_count() {
+    for seed in seeds(10) {
+        let mut network = formed(seed, 6, 3);
+        let before = network.node(3).current_epoch();
+        network.act(3, |node| node.fail_over(FailoverKind::Orderly).unwrap());
+        while network.node(3).current_epoch() == before {
+            network.run(1);
+        }
+        network.stall(3, 12_000);
+        network.run(11_000);
+        assert!(!network.node(0).holds_writes());
+        network.converge();
+        assert!(network.node(0).myself().is_voter(), "seed {seed}");
+    }
+}
+
+#[test]
+fn no_manual_failover_hides_the_keys_of_a_moving_slot() {
+    let mut network = formed(2, 6, 3);
+    let target = network.id(1);
+    network.act(0, |node| node.begin_migrating(7, target.as_bytes()).unwrap());
+    network.act(3, |node| node.fail_over(FailoverKind::Orderly).unwrap());
+    network.run(TIMEOUT);
+    assert!(network.node(0).myself().is_voter());
+}
+
+#[test]
+fn a_replaced_primary_rejoins_its_own_shard_though_a_slot_has_moved_on() {
+    for seed in seeds(10) {
+        let mut network = formed(seed, 6, 3);
+        network.crash(0);
+        network.run_until("it is replaced", |network| network.node(3).myself().is_voter());
+        move_slot(&mut network, 3, 1);
+        network.run(TIMEOUT);
+        network.heal();
+        network.converge();
+        assert_eq!(network.node(0).myself().primary, Some(network.id(3)), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_replica_does_not_take_over_a_slot_that_its_primary_has_given_away() {
     let mut network = formed(4, 6, 3);
     let (from, to) = (network.id(0), network.id(1));

@@ -30,6 +30,7 @@ enum Event {
 struct Host {
     node: Option<Cluster>,
     life: u32,
+    stalled_until: Millis,
     file: String,
     /// The current epoch and that of the last vote, as the file has them.
     saved_epochs: [u64; 2],
@@ -105,6 +106,11 @@ impl Network {
     pub(crate) fn crash(&mut self, index: usize) {
         self.hosts[index].node = None;
         self.hosts[index].life += 1;
+    }
+
+    /// It then reads what has come meanwhile, before its next tick.
+    pub(crate) fn stall(&mut self, index: usize, time: Millis) {
+        self.hosts[index].stalled_until = self.now + time;
     }
 
     /// Mends the network, and starts every node that is down from its file.
@@ -212,7 +218,15 @@ impl Network {
     }
 
     fn handle(&mut self, event: Event) {
+        let reader = match &event {
+            Event::Tick(index) => Some(*index),
+            Event::Packet(from, _) => self.ends.get(from).and_then(|(to, _)| Some((*to)?.0)),
+            _ => None,
+        };
+        let wakes_at = reader.map_or(0, |index| self.hosts[index].stalled_until);
         match event {
+            Event::Tick(_) if wakes_at > self.now => self.schedule(wakes_at + 1, event),
+            _ if wakes_at > self.now => self.schedule(wakes_at, event),
             Event::Tick(index) => {
                 self.schedule(self.now + TICK, Event::Tick(index));
                 self.act(index, Cluster::tick);

@@ -9,7 +9,7 @@ use crate::blocking::Wait;
 use crate::channels::Topic;
 use crate::context::Origin;
 use crate::engine::Shared;
-use crate::replication::{Handover, Phase};
+use crate::replication::Handover;
 use crate::{Address, Core, Engine, Host, Notifications};
 pub(crate) use route::is_redirection;
 
@@ -59,9 +59,10 @@ impl Shared {
     /// The cluster, with the facts as of now.
     pub(crate) fn observed_cluster(&mut self) -> Option<&mut Cluster> {
         let (now, end) = (self.now(), self.effects.feed.end);
-        let copy = self.replication.link.as_ref().map(|link| match link.phase {
-            Phase::Halted => Freshness::Broken,
-            _ => link.in_step_at().map_or(Freshness::Unknown, |time| Freshness::Age(now - time)),
+        let copy = self.replication.link.as_ref().map(|link| match link.in_step_at() {
+            _ if !self.has_history() => Freshness::Broken,
+            Some(time) => Freshness::Age(now - time),
+            None => Freshness::Unknown,
         });
         // Until a replica has synced, its offset is of another history.
         let offset = if matches!(copy, None | Some(Freshness::Age(_))) { end } else { 0 };

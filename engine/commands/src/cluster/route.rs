@@ -3,11 +3,11 @@
 use amber_cluster::{Cluster, Node, Slot};
 use amber_resp::key_slot;
 
-use crate::Error;
 use crate::args::Args;
 use crate::context::Context;
 use crate::error::Outcome;
 use crate::table::{Command, Flags};
+use crate::{Error, scripts};
 
 const CROSS_SLOT: Error = Error::fixed("CROSSSLOT Keys in request don't hash to the same slot");
 const TRY_AGAIN: Error = Error::fixed("TRYAGAIN Multiple keys request during rehashing of slot");
@@ -54,15 +54,27 @@ impl Context<'_> {
         let transaction = self.session.transaction.take_if(|_| command.name == "exec");
         let mut needs = Needs::default();
         let added = match &transaction {
-            Some(open) => {
-                open.queued.iter().try_for_each(|(row, args)| needs.add(row, &args.words()))
-            }
-            None => needs.add(command, args),
+            Some(open) => open
+                .queued
+                .iter()
+                .try_for_each(|(row, args)| self.add_request(&mut needs, row, &args.words())),
+            None => self.add_request(&mut needs, command, args),
         };
         let outcome = added.and_then(|()| self.serves(command, &needs));
         self.session.slot = needs.slot;
         self.session.transaction = transaction.or(self.session.transaction.take());
         outcome
+    }
+
+    fn add_request<'a>(
+        &mut self,
+        needs: &mut Needs<'a>,
+        command: &Command,
+        args: &[&'a [u8]],
+    ) -> Outcome {
+        needs.writes |= self.session.reads_replicas
+            && scripts::declares_writes(self, command, args) == Some(true);
+        needs.add(command, args)
     }
 
     /// For a command that a script calls. Its `request` has been routed already.

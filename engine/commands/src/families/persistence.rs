@@ -105,7 +105,7 @@ fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ));
     }
     let is_synced = matches!(synced, Synced::UpTo(offset) if offset >= cx.session.write_offset);
-    let offset = Some(cx.session.feed_offset);
+    let offset = Some(cx.session.awaited_offset());
     let count = cx.shared.live_replicas().filter(|(_, replica)| replica.synced >= offset).count();
     let is_met = (is_synced || !wants_local) && count >= replicas;
     if is_met || !cx.block(args, Wait::Log, deadline) {

@@ -99,7 +99,7 @@ impl Engine {
         self.link().client.filter(|open| *open == client)?;
         self.shared.clock_micros = host.now_micros();
         let now = self.shared.now();
-        self.link().heard_at = now;
+        self.link().heard_at = Some(now);
         self.shared.replication.is_applying = true;
         let outcome = self.run_stream(stream, now);
         self.shared.replication.is_applying = false;

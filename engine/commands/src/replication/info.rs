@@ -3,14 +3,14 @@
 use amber_resp::{HistoryId, Reply};
 
 use super::{Handover, Link, Phase, Source, Stage};
-use crate::Info;
 use crate::engine::Shared;
+use crate::{Host, Info};
 
-pub(crate) fn describe(shared: &Shared, info: &mut Info) {
+pub(crate) fn describe(shared: &Shared, host: &dyn Host, info: &mut Info) {
     let (replication, feed) = (&shared.replication, &shared.effects.feed);
     info.field("role", if replication.link.is_some() { "slave" } else { "master" });
     if let Some(link) = &replication.link {
-        describe_link(link, shared, info);
+        describe_link(link, shared, host, info);
     }
     info.field("connected_slaves", replication.replicas.len());
     if shared.needs_replicas() {
@@ -46,13 +46,13 @@ pub(crate) fn describe(shared: &Shared, info: &mut Info) {
     info.field("repl_backlog_histlen", feed.end - feed.start());
 }
 
-fn describe_link(link: &Link, shared: &Shared, info: &mut Info) {
+fn describe_link(link: &Link, shared: &Shared, host: &dyn Host, info: &mut Info) {
     let (settings, is_up) = (&shared.settings.replication, link.phase == Phase::Up);
     let seconds_since = |time: Option<i64>| time.map_or(-1, |time| (shared.now() - time) / 1000);
     info.field("master_host", &link.primary.host);
     info.field("master_port", link.primary.port);
     info.field("master_link_status", if is_up { "up" } else { "down" });
-    info.field("master_last_io_seconds_ago", seconds_since(is_up.then_some(link.heard_at)));
+    info.field("master_last_io_seconds_ago", seconds_since(link.heard_at.filter(|_| is_up)));
     info.field("master_sync_in_progress", u8::from(matches!(link.phase, Phase::Syncing(_))));
     info.field("slave_read_repl_offset", shared.effects.feed.end);
     info.field("slave_repl_offset", shared.effects.feed.end);
@@ -62,13 +62,13 @@ fn describe_link(link: &Link, shared: &Shared, info: &mut Info) {
     if !is_up {
         info.field("master_link_down_since_seconds", seconds_since(link.down_since));
     }
-    let is_halted = link.phase == Phase::Halted;
-    info.field("master_link_halted", u8::from(is_halted));
+    info.field("master_link_halted", u8::from(link.phase == Phase::Halted));
     if let Some(error) = &link.error {
         info.cause("master_link_error", error);
     }
     // Sentinel never promotes a replica of priority 0.
-    info.field("slave_priority", if is_halted { 0 } else { settings.priority });
+    let is_fit = shared.has_history() && host.write_refusal().is_none();
+    info.field("slave_priority", if is_fit { settings.priority } else { 0 });
     info.field("slave_read_only", u8::from(settings.is_read_only));
     info.field("replica_announced", u8::from(settings.is_announced));
 }

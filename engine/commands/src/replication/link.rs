@@ -58,8 +58,9 @@ pub(crate) struct Link {
     pub(crate) phase: Phase,
     /// What stands for the primary in `CLIENT LIST`, while the link is up.
     pub(super) client: Option<ClientId>,
-    pub(super) heard_at: Millis,
-    /// `None` if it has never been up.
+    /// `None` until the link to this primary has been up.
+    pub(super) heard_at: Option<Millis>,
+    /// When the last link ended, to whichever primary. Sentinel judges the data's age by it.
     pub(super) down_since: Option<Millis>,
     pub(super) error: Option<String>,
 }
@@ -67,7 +68,7 @@ pub(crate) struct Link {
 impl Link {
     /// When the data was last known to be this primary's.
     pub(crate) fn in_step_at(&self) -> Option<Millis> {
-        if self.phase == Phase::Up { Some(self.heard_at) } else { self.down_since }
+        if self.phase == Phase::Up { self.heard_at } else { self.heard_at.and(self.down_since) }
     }
 }
 
@@ -91,12 +92,16 @@ impl Core<'_> {
         host.primary_changed(Some(&primary));
         tracing::info!("This server is now a replica of {primary}");
         self.shared.close_link();
+        let down_since = self.shared.replication.link.as_ref().and_then(|old| match old.phase {
+            Phase::Up => Some(host.now_micros() / 1000),
+            _ => old.down_since,
+        });
         let link = Link {
             primary,
             phase: Phase::Down,
             client: None,
-            heard_at: 0,
-            down_since: None,
+            heard_at: None,
+            down_since,
             error: None,
         };
         if self.shared.replication.link.replace(link).is_none() {
@@ -181,7 +186,8 @@ impl Engine {
         let id = self.connect(endpoints, wake, now);
         self.shared.clients.get_mut(id).expect("it has just connected").session.is_primary = true;
         let link = self.link();
-        (link.phase, link.client, link.heard_at, link.error) = (Phase::Up, Some(id), now, None);
+        (link.phase, link.client) = (Phase::Up, Some(id));
+        (link.heard_at, link.error) = (Some(now), None);
         id
     }
 

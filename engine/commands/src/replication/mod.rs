@@ -86,7 +86,7 @@ impl Engine {
     /// Hands the replicas what is new. To be called at the end of every hold of the lock.
     #[inline]
     pub fn feed_replicas(&mut self) {
-        if self.shared.effects.feed.source != Source::Nothing {
+        if self.shared.has_history() {
             self.shared.feed_replicas();
         }
     }
@@ -146,10 +146,16 @@ impl Core<'_> {
 }
 
 impl Shared {
+    /// False on a replica that has never synced, or has halted since. It is not fit to take over.
+    #[inline]
+    pub(crate) fn has_history(&self) -> bool {
+        self.effects.feed.source != Source::Nothing
+    }
+
     fn begin_own_history(&mut self) {
         // They resume at once, and so learn the new id.
         self.drop_replicas();
-        if self.effects.feed.source != Source::Nothing {
+        if self.has_history() {
             let feed = &mut self.effects.feed;
             feed.branch(feed::new_id());
             (feed.must_select, feed.is_private) = (true, true);

@@ -58,6 +58,11 @@ impl Session {
         Address { host: host.to_owned(), port: self.handshake.listening_port }
     }
 
+    /// What a replica must report to have all of this client's writes.
+    pub(crate) fn awaited_offset(&self) -> u64 {
+        self.feed_offset.max(1)
+    }
+
     /// The seconds since it was last heard from.
     pub(super) fn lag(&self, now: Millis) -> i64 {
         (now - self.active_at).max(0) / 1000
@@ -86,6 +91,8 @@ impl Context<'_> {
             tracing::info!("The replica {address} needs a snapshot");
         }
         if feed.source == Source::Nothing && !session.handshake.wants_only_snapshot {
+            // Offset 1 stands for all earlier writes, as a replica that has nothing reports 0.
+            shared.effects.feed.end = 1;
             shared.effects.feed_from(Source::Effects);
         }
         shared.effects.feed.is_private = false;

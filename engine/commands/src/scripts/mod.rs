@@ -66,13 +66,18 @@ impl Scripts {
     }
 }
 
-/// Whether a request would run a script or function that has the flag `no-writes`.
-pub(crate) fn declares_no_writes(cx: &mut Context<'_>, command: &Command, args: Args<'_>) -> bool {
+/// Whether a request's script or function may write, if it declares its flags.
+pub(crate) fn declares_writes(
+    cx: &mut Context<'_>,
+    command: &Command,
+    args: Args<'_>,
+) -> Option<bool> {
     let flags = match command.name {
         "eval" => ScriptFlags::of_script(args[1]).ok().map(|(flags, _)| flags),
         "evalsha" => cache::Sha::parse(args[1]).and_then(|sha| cx.shared.scripts.cache.flags(&sha)),
         "fcall" => libraries::flags(cx, args[1]),
         _ => None,
     };
-    flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES))
+    let declared = flags.filter(|flags| !flags.contains(ScriptFlags::UNDECLARED));
+    declared.map(|flags| !flags.contains(ScriptFlags::NO_WRITES))
 }

@@ -16,7 +16,7 @@ mod start;
 mod sync_times;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use amber_commands::{ClientId, Core, Engine, Error, Synced};
 use amber_persist::Mode;
@@ -39,6 +39,9 @@ const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in mem
 const LOST_LOG: Error = Error::fixed(
     "MISCONF The log is closed, and a new one could not be begun yet. The server's log has the cause.",
 );
+/// Without writes, the position is logged once it is so many bytes behind, and at most so often.
+const MAX_POSITION_LAG: u64 = 1024;
+const POSITION_PERIOD: Duration = Duration::from_secs(1);
 
 /// The part that lives under the lock on the data.
 #[derive(Default)]
@@ -65,6 +68,7 @@ pub(crate) struct OpenFolder {
     has_deferred: bool,
     /// The log was closed for a replacement that failed, and its next base is not written yet.
     has_lost_log: bool,
+    position_logged_at: Instant,
 }
 
 impl Persistence {
@@ -145,6 +149,21 @@ impl OpenFolder {
         self.driver.look(|desk| desk.keeper.mode())
     }
 
+    /// A new history, a `PING` or a `PUBLISH` moves the position, and no write brings it to the log.
+    fn log_position(&mut self, position: Option<Position>) {
+        let is_due = match (self.driver.look(|desk| desk.keeper.position()), position) {
+            (Some(logged), Some(now)) if logged.id == now.id => {
+                now.offset > logged.offset + MAX_POSITION_LAG
+                    && self.position_logged_at.elapsed() > POSITION_PERIOD
+            }
+            (logged, now) => logged != now,
+        };
+        if is_due && self.mode() == Mode::On {
+            self.position_logged_at = Instant::now();
+            self.commits.request();
+        }
+    }
+
     /// Does all that is due and needs a cut between two transactions.
     fn catch_up(&mut self, core: Core<'_>) {
         self.has_deferred = core.is_nested;
@@ -160,11 +179,7 @@ impl OpenFolder {
             _ => {}
         }
         self.has_lost_log &= self.mode() == Mode::Starting;
-        let history = |position: Option<Position>| position.map(|position| position.id);
-        let logged = self.driver.look(|desk| desk.keeper.position());
-        if self.mode() == Mode::On && history(logged) != history(data.core.position()) {
-            self.commits.request();
-        }
+        self.log_position(data.core.position());
         self.log_sign.show(self.mode() != Mode::On);
         if std::mem::take(&mut self.owes_save) {
             // The failure has been logged, and FLUSHALL has done its own job.

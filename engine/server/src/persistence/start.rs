@@ -4,7 +4,7 @@ use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use amber_disk::RealDisk;
 use amber_persist::{Mode, Now, Start};
@@ -90,6 +90,7 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
         owes_save: false,
         has_deferred: false,
         has_lost_log: false,
+        position_logged_at: Instant::now(),
     };
     server.with_state(|State { engine, host }| {
         engine.core().replace_data(store);

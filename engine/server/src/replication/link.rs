@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io::{self, BufRead};
 use std::time::{Duration, Instant};
 
+use amber_cluster::Flags;
 use amber_commands::{Address, Resume};
 use amber_resp::client::{Client, Value};
 use amber_resp::sync::Answer;
@@ -60,12 +61,14 @@ fn follow(
     config: &Config,
     wasted_snapshots: &mut u32,
 ) -> io::Result<Infallible> {
+    attempt.check_log()?;
     let tls =
         tls::connector(config, config.engine.replication.uses_tls).map_err(io::Error::other)?;
     let connecting = dial(&primary.host, primary.port, tls, config.keepalive_seconds);
     let (stream, endpoints) = attempt.run(attempt.in_time(connecting))?;
     let mut client = Client::new(Wire { attempt, stream });
     introduce(&mut client, config)?;
+    check_identity(attempt, &mut client)?;
     let resume = attempt.with_state(|state| state.engine.resume_point())?;
     match ask(&mut client, resume)? {
         Answer::Refused(error) => return Err(refusal(&error)),
@@ -112,6 +115,24 @@ fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<()> {
     facts.iter().for_each(|&[name, value]| client.queue(&[b"REPLCONF", name, value]));
     // A primary does without what it does not know, and any other error will meet `PSYNC` too.
     facts.iter().try_for_each(|_| client.receive().map(drop))
+}
+
+/// In a cluster, an empty node that has taken the primary's address must not empty its replicas.
+fn check_identity(attempt: Attempt<'_>, client: &mut Client<Wire<'_>>) -> io::Result<()> {
+    let primary = attempt.with_state(|State { engine, host }| {
+        let mut core = engine.core();
+        core.cluster(host)?.primary().map(|node| (node.id, node.is(Flags::NO_ADDRESS)))
+    })?;
+    let Some((id, is_displaced)) = primary else { return Ok(()) };
+    let is_stranger = match client.call(&["CLUSTER", "MYID"])? {
+        Value::Bulk(found) => found != id.as_bytes(),
+        // The user may not ask, which leaves what the bus has found.
+        _ => is_displaced,
+    };
+    if is_stranger {
+        return Err(io::Error::other(format!("the node at that address is no longer {id}")));
+    }
+    Ok(())
 }
 
 fn ask(client: &mut Client<Wire<'_>>, resume: Resume) -> io::Result<Answer> {

@@ -79,6 +79,7 @@ impl Link<'_> {
                 biased;
                 () = news.notified() => self.check_alive()?,
                 _ = ticks.tick() => {
+                    self.attempt.check_log()?;
                     if !has_room {
                         heard_at = Instant::now();
                     } else if heard_at.elapsed() > self.attempt.patience {

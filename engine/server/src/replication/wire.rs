@@ -42,6 +42,12 @@ impl Attempt<'_> {
         })
     }
 
+    /// A replica that cannot log keeps no link, so that nobody counts on it.
+    pub(super) fn check_log(self) -> io::Result<()> {
+        let Some(failure) = self.server.shared.gate.failure() else { return Ok(()) };
+        Err(io::Error::other(format!("the log here is stuck ({})", failure.text())))
+    }
+
     pub(super) async fn in_time<T>(
         self,
         work: impl Future<Output = io::Result<T>>,

@@ -122,7 +122,7 @@ fn stats(cx: &mut Context<'_>, info: &mut Info) {
 }
 
 fn replication(cx: &mut Context<'_>, info: &mut Info) {
-    crate::replication::describe(cx.shared, info);
+    crate::replication::describe(cx.shared, cx.host, info);
 }
 
 fn command_stats(cx: &mut Context<'_>, info: &mut Info) {

@@ -29,7 +29,7 @@ fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let wanted = args::int(args[1])?;
     let deadline = args::deadline_in_millis(args[2], cx.db.now())?;
-    let offset = Some(cx.session.feed_offset);
+    let offset = Some(cx.session.awaited_offset());
     let count = cx.shared.live_replicas().filter(|(_, replica)| replica.acked >= offset).count();
     if count as i64 >= wanted || !cx.block(args, Wait::Log, deadline) {
         cx.reply.count(count);
