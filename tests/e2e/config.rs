@@ -19,7 +19,7 @@ fn a_file_means_the_same_however_it_was_saved() {
             r#"
             CONFIG GET maxclients => ["maxclients", "77"]
             CONFIG GET save       => ["save", "900 1 60 5"]
-            CONFIG GET PROTO-*    => ["proto-max-bulk-len", "2097152"]
+            CONFIG GET PROTO-*-BULK-*    => ["proto-max-bulk-len", "2097152"]
             "#,
         );
     }

@@ -69,8 +69,7 @@ fn old_names_and_units_mean_what_they_do_in_redis() {
 #[test]
 fn a_safeguard_that_is_not_honoured_stops_the_server() {
     let cases = [
-        ("cluster-enabled", "no", "yes"),
-        ("tls-cluster", "no", "yes"),
+        ("cluster-databases", "1", "16"),
         ("enable-module-command", "no", "local"),
         ("tls-auth-clients-user", "off", "CN"),
         ("bind-source-addr", "\"\"", "127.0.0.1"),
@@ -79,7 +78,7 @@ fn a_safeguard_that_is_not_honoured_stops_the_server() {
     ];
     let harmless = cases.map(|(name, value, _)| format!("{name} {value}\n")).concat();
     let server = Launch::new().config(harmless).start();
-    server.connect().expect("CONFIG SET tls-cluster yes", "-ERR CONFIG SET failed…");
+    server.connect().expect("CONFIG SET socket-mark-id 7", "-ERR CONFIG SET failed…");
 
     let harmful = cases.map(|(name, _, value)| format!("{name} {value}\n")).concat();
     let refusal = Launch::new().config(harmful).try_start().unwrap_err();

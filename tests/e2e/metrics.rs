@@ -345,9 +345,8 @@ fn a_replica_is_healthy_only_while_it_follows_its_primary() {
     let (replica, port) = start(&[]);
     amberkv_tests::replication::attach(&replica, primary.port());
     port.expect(&[("link_up", 1.0), ("link_halted", 0.0)]);
-    let health = || port.send("GET /health HTTP/1.1\r\n\r\n");
-    assert!(health().starts_with("HTTP/1.1 200"));
+    assert!(port.health().starts_with("200"), "{}", port.health());
     drop(primary);
-    wait_until("it says so", || health().contains("MASTERDOWN"));
+    wait_until("it says so", || port.health().contains("MASTERDOWN"));
     port.expect(&[("link_up", 0.0)]);
 }

@@ -69,6 +69,12 @@ fn a_daemon_keeps_a_pid_file_and_a_log_file_and_its_starter_learns_of_a_refusal(
     wait_until("it is ready", || log().contains("Ready to accept"));
     assert!(over_socket(&dir, &["INFO", "server"]).contains(&format!("process_id:{pid}")));
 
+    let second = run(on_socket_alone(&dir, args).args(["--unixsocket", "other.sock"]));
+    assert_eq!(
+        (second.code, fs::read_to_string(dir.join("kv.pid")).unwrap()),
+        (1, format!("{pid}\n"))
+    );
+
     fs::rename(dir.join("kv.log"), dir.join("kv.log.1")).unwrap();
     kill(daemon.0.take().unwrap(), SIGTERM).unwrap();
     wait_until("it has logged its end", || log().contains("ready to exit"));

@@ -17,6 +17,17 @@ fn every_directive_of_every_server_is_accepted_with_its_default() {
 }
 
 #[test]
+fn a_file_that_a_real_server_has_rewritten_starts_the_server() {
+    for peer in Peer::ALL {
+        let ours = Launch::new().config("# Empty\n");
+        let server = ours.peer(peer).start();
+        server.connect().transcript("ACL SETUSER ann on >p ~a* +@read => OK\nCONFIG REWRITE => OK");
+        server.stop();
+        ours.start().connect().transcript("AUTH ann p => OK\nGET a => nil\nGET b => -NOPERM…");
+    }
+}
+
+#[test]
 fn a_stock_file_starts_the_server_and_still_starts_redis_after_a_rewrite() {
     for peer in [Peer::Redis72, Peer::Redis74, Peer::Redis88] {
         let stock =

@@ -14,7 +14,8 @@ use crate::config::{Config, OnSignal};
 use crate::info::TICK;
 use crate::server::{Server, State, unix_millis};
 use crate::{
-    VERSION, cluster, listen, logging, memory, persistence, replication, service, system, users,
+    VERSION, cluster, listen, logging, memory, metrics, persistence, replication, service, system,
+    users,
 };
 
 /// The pause between rounds of expiry or eviction, which leaves clients most of the time.
@@ -74,14 +75,15 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
         server.with_state(|State { engine, host }| engine.core().follow(primary, host));
     }
     listen::start(server, &config)?;
-    crate::metrics::start(server, &config)?;
-    service::note_listening(&config);
+    metrics::start(server, &config)?;
+    service::note_listening(config.clone());
 
     persistence::start(server).await?;
 
     if config.is_cluster() {
         cluster::start(server, &config)?;
     }
+    service::write_pid_file(&config);
     server.with_state(|state| state.engine.set_loading(false));
     tracing::info!("Ready to accept connections on {}", listen::describe(&config));
     service::note_ready();

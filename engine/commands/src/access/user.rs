@@ -53,6 +53,8 @@ impl User {
     fn apply(&mut self, rule: &[u8], has_all_channels: bool) -> Result<(), Fault> {
         match (Keyword::new(rule).as_bytes(), rule) {
             (_, []) => {}
+            // Valkey 9.1 writes it for every user. Its rules that grant fewer are refused.
+            (b"ALLDBS", _) => {}
             (b"ON", _) => self.is_enabled = true,
             (b"OFF", _) => self.is_enabled = false,
             (b"SANITIZE-PAYLOAD", _) => self.skips_sanitizing = false,

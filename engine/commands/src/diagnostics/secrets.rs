@@ -23,6 +23,10 @@ pub(super) fn redacted<'a>(command: &Command, args: Args<'a>) -> Vec<&'a [u8]> {
         "migrate" => [(1, "auth"), (1, "auth2"), (2, "auth2")]
             .iter()
             .any(|&(distance, keyword)| follows(index, distance, keyword)),
+        // A name and its value may have been sent as one word.
+        "config|set" if index.is_multiple_of(2) => {
+            args[index].split(|&byte| byte == b' ').rev().skip(1).any(is_secret_directive)
+        }
         "config|set" => index >= 3 && is_secret_directive(args[index - 1]),
         _ => false,
     };

@@ -61,6 +61,9 @@ const OPERATIONS: &[Operation] = &[
         server.set_log(true);
         commit(server)
     }),
+    operation("a full sync", Before::Killed(save), |server| {
+        commit(server).and_then(|()| server.replace())
+    }),
     operation("a start on a dump with the same data", Before::Killed(save_last), commit),
     operation("a start on a newer dump", Before::Killed(turn_off), commit),
     operation("adopting a dump", Before::Redis(Folder::Dump), save),

@@ -112,6 +112,10 @@ fn statements(directive: &Directive, value: &[u8], is_included: bool) -> Vec<Sta
     match directive.words {
         Words::One => vec![whole(value)],
         _ if is_unset && !is_included => Vec::new(),
+        // Redis has no other way to take back what an included file says.
+        _ if is_unset && directive.name == "replicaof" => {
+            vec![["replicaof", "no", "one"].map(Vec::from).into()]
+        }
         Words::Accumulated if is_included && !value.is_empty() => vec![whole(b""), split()],
         _ => vec![split()],
     }

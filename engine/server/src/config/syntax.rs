@@ -102,6 +102,19 @@ impl Syntax<i64> for AnyNumber {
     }
 }
 
+/// A larger value counts as this one.
+pub(super) struct AtMost<S>(pub(super) usize, pub(super) S);
+
+impl<S: Syntax<usize>> Syntax<usize> for AtMost<S> {
+    fn parse(&self, text: &[u8]) -> Result<usize, String> {
+        Ok(self.1.parse(text)?.min(self.0))
+    }
+
+    fn show(&self, value: &usize) -> Vec<u8> {
+        self.1.show(value)
+    }
+}
+
 fn within<T: TryFrom<i64>>(number: i64, range: &RangeInclusive<i64>) -> Result<T, String> {
     let value = T::try_from(number).ok().filter(|_| range.contains(&number));
     value.ok_or_else(|| {

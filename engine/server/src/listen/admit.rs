@@ -36,7 +36,9 @@ pub(super) async fn over_tcp(
     match Box::pin(set_up(server, stream, remote, tls)).await {
         Ok((stream, endpoints)) => admit(server, stream, endpoints).await,
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            tracing::warn!("The TLS handshake with {remote} failed: {error}");
+            let is_authority = error.to_string().contains("CaUsedAsEndEntity");
+            let hint = if is_authority { ". Issue its certificate with CA:FALSE" } else { "" };
+            tracing::warn!("The TLS handshake with {remote} failed: {error}{hint}");
         }
         Err(error) => tracing::debug!("Lost the new client {remote}: {error}"),
     }

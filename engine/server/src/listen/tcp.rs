@@ -33,7 +33,10 @@ pub(crate) fn bind(config: &Config, port: u16) -> Result<Vec<TcpListener>, Liste
         };
         match listen(address, config.tcp_backlog) {
             Ok(listener) => listeners.push(listener),
-            Err(error) if bind.is_optional && is_absent(&error) => {
+            Err(error) if error.raw_os_error() == Some(Errno::EAFNOSUPPORT as i32) => {
+                tracing::info!("Not listening on {address}, as the system has no IPv6");
+            }
+            Err(error) if bind.is_optional && error.kind() == ErrorKind::AddrNotAvailable => {
                 tracing::debug!("Not listening on {address}: {error}");
             }
             Err(source) => return Err(ListenError::Unavailable { address, source }),
@@ -52,12 +55,6 @@ fn listen(address: SocketAddr, backlog: u32) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(backlog as i32)?;
     TcpListener::from_std(socket.into())
-}
-
-/// The machine has no such address, or no IPv6.
-fn is_absent(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::AddrNotAvailable
-        || error.raw_os_error() == Some(Errno::EAFNOSUPPORT as i32)
 }
 
 /// With keepalive, a peer that has vanished is noticed after twice that time.

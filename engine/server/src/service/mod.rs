@@ -3,6 +3,7 @@
 mod daemon;
 
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs, io, process};
@@ -32,18 +33,23 @@ pub(crate) fn begin(config: &Config) -> io::Result<()> {
     if config.daemonize && !is_supervised { daemon::detach() } else { Ok(()) }
 }
 
-/// Only now is it clear that the pid file is not that of a server on the same port.
-pub(crate) fn note_listening(config: &Config) {
-    let by_default = (config.daemonize && !is_supervised()).then(|| DAEMON_PID_FILE.into());
-    if let Some(path) = config.locate(&config.pid_file).or(by_default) {
-        match fs::write(&path, format!("{}\n", process::id())) {
-            Ok(()) => remove_at_exit(&path),
-            Err(error) => tracing::warn!("Cannot write the pid file {}: {error}", path.display()),
-        }
-    }
-    tokio::spawn(async {
+/// Until the server is ready or well into its load, the pid file may be that of a server which has
+/// the folder or the port.
+pub(crate) fn note_listening(config: Config) {
+    tokio::spawn(async move {
         tokio::time::sleep(STARTER_WAITS).await;
+        write_pid_file(&config);
         daemon::release_starter();
+    });
+}
+
+pub(crate) fn write_pid_file(config: &Config) {
+    static WRITTEN: Once = Once::new();
+    let by_default = (config.daemonize && !is_supervised()).then(|| DAEMON_PID_FILE.into());
+    let Some(path) = config.locate(&config.pid_file).or(by_default) else { return };
+    WRITTEN.call_once(|| match fs::write(&path, format!("{}\n", process::id())) {
+        Ok(()) => remove_at_exit(&path),
+        Err(error) => tracing::warn!("Cannot write the pid file {}: {error}", path.display()),
     });
 }
 

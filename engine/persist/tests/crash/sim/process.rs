@@ -86,6 +86,28 @@ impl<'a> Process<'a> {
         self.children.push(Child { order, memory: self.data.clone(), id });
     }
 
+    /// Takes other data in place of its own, as a replica does in a full sync.
+    pub(crate) fn replace(&mut self) -> Result<(), DiskError> {
+        let (mut other, now) = (Strings::default(), self.now());
+        other.transact(1, &[&[b"APPEND", b"synced", self.world.clock_ms.to_string().as_bytes()]]);
+        let order = self.keeper.order_base(now);
+        let written = order.write(&mut other, 1);
+        let is_begun =
+            written.is_ok() && self.keeper.replace_log(&order, &mut self.data, now).is_ok();
+        self.keeper.snapshot_written(&order, 1, written, now);
+        if is_begun {
+            // No reply tells of it yet.
+            self.world.model.push(other.state(), u64::MAX);
+        }
+        self.keeper.run_jobs(now)?;
+        if is_begun && self.keeper.mode() == Mode::On && !self.world.disk.has_crashed() {
+            self.world.model.promise(self.world.model.newest(), Outage::PowerCut);
+            self.data.take_values_of(other);
+            self.keeper.collect(&mut self.data);
+        }
+        self.keeper.run_jobs(now)
+    }
+
     pub(super) fn begin_what_is_due(&mut self) {
         if let Some(kind) = self.keeper.due(self.data.changes(), self.now()) {
             self.begin(kind, true);

@@ -6,7 +6,7 @@ use std::io;
 use amber_aof::{BaseLabel, Kind, Run};
 use amber_persist::{Dataset, Expired, Loader, Taken, Unloadable};
 use amber_rdb::{Element, KeyHeader, Part, Reader, Record, WriteOptions, Writer, crc64};
-use amber_resp::write_command;
+use amber_resp::{HistoryId, Position, write_command};
 
 /// A digest of all the values.
 pub(super) type State = u64;
@@ -29,6 +29,16 @@ impl Strings {
             let parts = [&db.to_le_bytes()[..], key, &value.len().to_le_bytes(), value];
             parts.into_iter().fold(crc, crc64::update)
         })
+    }
+
+    /// One that names the data, so that a start-up can tell whether it was given the right one.
+    fn position(&self) -> Position {
+        Position { id: HistoryId::NONE, offset: self.state() >> 1, db: 0 }
+    }
+
+    /// As after a full sync.
+    pub(super) fn take_values_of(&mut self, other: Self) {
+        (self.values, self.changes) = (other.values, self.changes + 1);
     }
 
     /// Runs and records `APPEND` and `FLUSHALL` commands, as one transaction.
@@ -88,7 +98,7 @@ impl Dataset for Strings {
         std::mem::swap(&mut self.effects, buffer);
         let last_db = self.selected.unwrap_or(0);
         Taken {
-            position: None,
+            position: Some(self.position()),
             first_db: std::mem::replace(&mut self.first_db, last_db),
             last_db,
             end: self.offset,
@@ -139,6 +149,13 @@ impl Loader for Strings {
 
     fn digest(&mut self, _: u64) -> u128 {
         self.state().into()
+    }
+
+    fn reached(&mut self, position: Option<Position>) {
+        assert!(
+            position.is_none_or(|told| told == self.position()),
+            "the position is of other data"
+        );
     }
 
     fn clear(&mut self) {

@@ -29,10 +29,10 @@ pub(super) fn network() -> Vec<Directive> {
             .about("How many connections may wait to be accepted."),
         Directive::new("maxclients", Integer(1..=u32::MAX as i64), |c| &mut c.max_clients)
             .about("Further connections are refused."),
-        Directive::new("proto-max-bulk-len", Memory(1 << 20..=u32::MAX as i64), |c| {
+        Directive::new("proto-max-bulk-len", AtMost(u32::MAX as usize, Memory(1 << 20..=i64::MAX)), |c| {
             &mut c.engine.max_bulk_len
         })
-        .about("The longest argument, and the longest string that a command may make."),
+        .about("The longest argument, and the longest string that a command may make. 4 GiB at most."),
         // The lower bounds leave room for logging in, and for the `CONFIG SET` that raises them.
         Directive::new("proto-max-args", Integer(16..=i32::MAX as i64), |c| &mut c.engine.max_words)
             .about("The most arguments of a request, its command included."),
@@ -93,8 +93,7 @@ pub(super) fn tls() -> Vec<Directive> {
             .about("The certificate to show to a primary, if it is not `tls-cert-file`."),
         setting!("tls-client-key-file", FilePath, client_key).about("Its private key."),
         setting!("tls-protocols", Parsed, protocols)
-            .words(Words::Several)
-            .about("`TLSv1.2`, `TLSv1.3`, or both, which is the default."),
+            .about("`TLSv1.2`, `TLSv1.3`, or both in quotes, which is the default."),
         setting!("tls-ciphers", Parsed, ciphers)
             .about("Narrows the ciphers of TLS 1.2, in OpenSSL's notation."),
         setting!("tls-ciphersuites", Parsed, cipher_suites).about("The same for TLS 1.3."),
@@ -102,8 +101,8 @@ pub(super) fn tls() -> Vec<Directive> {
             .about("Whether the server's order of ciphers counts, or the client's."),
         setting!("tls-session-caching", YesNo, caches_sessions)
             .about("Whether a client may resume its session."),
-        setting!("tls-session-cache-size", Integer(1..=1 << 24), cached_sessions)
-            .about("How many sessions are kept for that."),
+        setting!("tls-session-cache-size", Integer(0..=1 << 24), cached_sessions)
+            .about("How many sessions are kept for that; 0 for the default."),
         no_passphrase("tls-key-file-pass"),
         no_passphrase("tls-client-key-file-pass"),
     ]
