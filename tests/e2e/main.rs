@@ -7,7 +7,6 @@ mod aof_inspect;
 mod aof_repair;
 mod aof_rewind;
 mod aof_tools;
-mod backup_examples;
 mod blocking;
 mod bloom;
 mod clients;

@@ -1,6 +1,7 @@
-//! Tests against real Redis and Valkey servers, which are installed on first use.
+//! Tests that need other programs. Redis, Valkey and the S3 server are installed on first use.
 
 mod aof_tools;
+mod backup_examples;
 mod cluster;
 mod cluster_tools;
 mod config;
