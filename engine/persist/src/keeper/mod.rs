@@ -168,7 +168,7 @@ impl Keeper {
             self.mode = Mode::Off;
             self.rewrites.scheduled = false;
             self.collect(data);
-            data.record_effects(false);
+            self.log.record_effects(data, false);
             self.abort(Kind::Rewrite);
             self.log.close();
         }

@@ -153,7 +153,7 @@ impl Keeper {
 
     fn cut_for(&mut self, base: &Order, data: &mut dyn Dataset) -> Aim {
         self.log.cut(SegmentId::new(base.id));
-        data.record_effects(self.mode != Mode::Off);
+        self.log.record_effects(data, self.mode != Mode::Off);
         match self.mode {
             Mode::On => Aim::Rebase,
             mode => Aim::NewLog { stays_open: mode == Mode::Starting },

@@ -70,6 +70,7 @@ pub(crate) struct Log {
     time_ms: u64,
     /// The database that is selected after the last effect.
     db: u32,
+    is_recording: bool,
     /// The last that was queued since the last cut.
     pub(crate) position: Option<Position>,
     pub(crate) trouble: Option<Trouble>,
@@ -89,11 +90,18 @@ impl Log {
         Self { segment: Some(segment), closed_size, time_ms, ..Self::default() }
     }
 
+    pub(crate) fn record_effects(&mut self, data: &mut dyn Dataset, on: bool) {
+        self.is_recording = on;
+        data.record_effects(on);
+    }
+
     /// Queues the effects recorded so far, and returns their end. A new position is queued even
     /// without any.
     pub(crate) fn collect(&mut self, data: &mut dyn Dataset) -> u64 {
         self.spare.clear();
         let Taken { first_db: db, last_db, end, position } = data.take_effects(&mut self.spare);
+        // A rewrite with the log off keeps a segment open, which the writes meanwhile do not reach.
+        let position = position.filter(|_| self.is_recording);
         let has_moved = mem::replace(&mut self.position, position) != position;
         if !self.spare.is_empty() || has_moved {
             self.db = last_db;

@@ -83,8 +83,7 @@ pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, 
     if let (Some(log), Some(last), true) = (&log, last, log_on) {
         set_tail_aside(&*disk, log, last)?;
         if is_ours(log) {
-            resume(&mut keeper, log, last, now)?;
-            data.record_effects(true);
+            resume(&mut keeper, log, last, data, now)?;
             return Ok(keeper);
         }
     }
@@ -138,7 +137,13 @@ fn set_tail_aside(disk: &dyn Disk, log: &Report, last: &FileReport) -> Result<()
 }
 
 /// Completes the last segment, and opens the next.
-fn resume(keeper: &mut Keeper, log: &Report, last: &FileReport, now: Now) -> Result<(), DiskError> {
+fn resume(
+    keeper: &mut Keeper,
+    log: &Report,
+    last: &FileReport,
+    data: &mut dyn Loader,
+    now: Now,
+) -> Result<(), DiskError> {
     let folder = keeper.folder.clone();
     let file = folder.disk.open(&last.path, Access::ReadWrite)?;
     file.set_len(last.end)?;
@@ -155,7 +160,9 @@ fn resume(keeper: &mut Keeper, log: &Report, last: &FileReport, now: Now) -> Res
     folder.retire_history(keeper.trim(size, now))?;
     keeper.trim_now(size, now);
     let base_size = if has_base { log.files[0].end } else { 0 };
-    keeper.resume(Log::new(segment, size, time_ms), base_size, segments);
+    let mut resumed = Log::new(segment, size, time_ms);
+    resumed.record_effects(data, true);
+    keeper.resume(resumed, base_size, segments);
     Ok(())
 }
 
