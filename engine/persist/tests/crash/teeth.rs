@@ -35,7 +35,7 @@ fn first_failure(site: CallSite) -> Option<String> {
 }
 
 #[test]
-#[ignore = "needs an optimised build"]
+#[ignore = "takes minutes"]
 fn every_sync_and_cut_is_needed() {
     let run = |seed| schedules::run(FaultyDisk::new(seed), seed).call_sites();
     let sites: BTreeSet<_> = (0..1000).flat_map(run).collect();
