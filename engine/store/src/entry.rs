@@ -324,9 +324,12 @@ impl<O: Payload> Item for Entry<O> {
         self.expiry().unwrap_or(NEVER).min(self.object().map_or(NEVER, O::next_expiry))
     }
 
+    /// A key may cross a cache line, and a short value follows it.
     #[inline]
     fn prefetch(&self) {
-        prefetch(self.0.get().as_ptr());
+        for offset in [0, 63, 127] {
+            prefetch(self.0.get().as_ptr().wrapping_add(offset));
+        }
     }
 }
 
