@@ -151,14 +151,52 @@ impl<W: Write> JsonText<W> {
     }
 }
 
-/// Has no early exit, so that it becomes vector instructions.
+/// Looks at eight bytes at a time, some of them twice: a loop over the last few is mispredicted.
 #[inline(always)]
 fn is_plain(bytes: &[u8]) -> bool {
-    let is_awkward = |byte: u8| !(0x20..0x7F).contains(&byte) | (byte == b'"') | (byte == b'\\');
-    !bytes.iter().fold(false, |found, &byte| found | is_awkward(byte))
+    let len = bytes.len();
+    let four_at = |at: usize| {
+        u64::from(u32::from_ne_bytes(bytes[at..at + 4].try_into().expect("it is four long")))
+    };
+    let ends_are_plain = |skipped| are_plain(four_at(skipped) << 32 | four_at(len - 4 - skipped));
+    match len {
+        ..4 => bytes.iter().all(|&byte| are_plain(u64::from_ne_bytes([byte; 8]))),
+        4..16 => ends_are_plain(0) & ends_are_plain(len / 8 * 4),
+        _ => {
+            let mut words = bytes.as_chunks().0.iter().chain(bytes.last_chunk());
+            words.all(|&word| are_plain(u64::from_ne_bytes(word)))
+        }
+    }
+}
+
+/// Whether all eight are printable ASCII, and none is a quote or a backslash. Each test sets the
+/// high bit of a byte that fails it, and only such a byte carries into the next.
+#[inline(always)]
+fn are_plain(bytes: u64) -> bool {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let equal_to = |byte: u8| (bytes ^ each(byte)).wrapping_sub(each(1));
+    let unprintable = bytes.wrapping_sub(each(b' ')) | bytes.wrapping_add(each(1)) | bytes;
+    (unprintable | equal_to(b'"') | equal_to(b'\\')) & each(0x80) == 0
 }
 
 /// JSON allows these as they are, but they steer a terminal, end a line or reorder text.
 fn steers(letter: char) -> bool {
     matches!(letter, '\u{80}'..='\u{9F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_is_judged_at_every_place_of_every_length() {
+        for (len, byte) in (1..40).flat_map(|len| (0..=255).map(move |byte| (len, byte))) {
+            let expected = matches!(byte, b' '..=b'~') && !b"\"\\".contains(&byte);
+            for at in 0..len {
+                let mut text = vec![b'a'; len];
+                text[at] = byte;
+                assert_eq!(is_plain(&text), expected, "{byte:#x} at {at} of {len}");
+            }
+        }
+    }
 }
