@@ -1,8 +1,11 @@
 //! Keeps a worker awake between requests that follow each other closely.
 //!
 //! Waking a sleeping thread costs the client that sends and the request that waits several
-//! microseconds each. So once a request has come within `busy-poll` of the last piece of work, the
-//! sockets are polled until none has come for that long. A server with less to do never polls.
+//! microseconds each, and tens on a virtual machine. So once a request has come within `busy-poll`
+//! of the last piece of work, the sockets are polled until none has come for that long. A server
+//! with less to do never polls.
+//!
+//! The first gap includes the client's wake-up and ours, so the window must be longer than both.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};

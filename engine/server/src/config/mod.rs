@@ -131,7 +131,7 @@ impl Default for Config {
             max_clients: 10_000,
             max_query_buffer: 1 << 30,
             io_threads: 1,
-            busy_poll_micros: 50,
+            busy_poll_micros: 100,
             log_level: LevelFilter::INFO,
             log_file: None,
             daemonize: false,
