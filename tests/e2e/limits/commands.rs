@@ -132,6 +132,30 @@ fn a_reply_that_repeats_a_value_is_bounded() {
     assert!(second.to_string().contains("repeating-reply-limit"));
 }
 
+#[test]
+fn a_reply_that_repeats_a_groups_entries_is_refused_with_nothing_changed() {
+    let server = capped(&[]);
+    let mut client = server.connect();
+    let (big, many) = ("x".repeat(2 << 20), |word: &str| format!(" {word}").repeat(10_000));
+    let (ids, keys, histories) = (many("1-1"), many("x"), many("0"));
+    client.transcript(&format!(
+        r#"
+        XADD x 1-1 f {big} => "1-1"
+        XGROUP CREATE x g 0 => OK
+        XCLAIM x g c 0{ids} FORCE => {TOO_LARGE}
+        XREADGROUP GROUP g c STREAMS x{keys} >{histories} => {TOO_LARGE}
+        XINFO CONSUMERS x g => []
+        XREADGROUP GROUP g c STREAMS x x x > 0 0 => [["x", [["1-1", …
+        XCLAIM x g c 0 1-1 1-1 => [["1-1", …
+        CONFIG SET repeating-reply-limit 1mb => OK
+        XCLAIM x g c 0{ids} JUSTID => ["1-1", "1-1", …
+        XCLAIM x g c 0 1-1 => [["1-1", …
+        XREADGROUP GROUP g c STREAMS x x 0 > => [["x", [["1-1", …
+        XREADGROUP GROUP g c STREAMS x x 0 0 => {TOO_LARGE}
+        "#
+    ));
+}
+
 /// Trying every way to share the name among the stars would never end.
 #[test]
 fn a_pattern_of_many_stars_is_answered() {

@@ -7,7 +7,7 @@ use crate::context::Origin;
 use crate::{Glob, Settings};
 
 /// More than the header and line end of a bulk string.
-const FRAMING: usize = 32;
+pub(super) const FRAMING: usize = 32;
 
 /// What is left for a reply that can give the same value many times, and so outgrow the data.
 #[derive(Debug, Clone, Copy)]

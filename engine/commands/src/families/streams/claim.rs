@@ -1,16 +1,19 @@
 //! Handing pending entries to another consumer. Those that were deleted are dropped instead.
 
+use std::collections::BTreeSet;
+
 use amber_resp::Reply;
 use amber_store::Millis;
-use amber_store::types::stream::{Entry, StreamId};
+use amber_store::types::stream::{Entries, Entry, StreamId};
 use bstr::ByteSlice;
 
 use super::ids::{self, IdText};
 use super::journal::Journal;
-use super::output::{elapsed, write_entry, write_id};
+use super::output::{elapsed, entry_len, write_entry, write_id};
 use super::visit::Visit;
 use super::write_group;
 use crate::context::Origin;
+use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 
 const DEFAULT_COUNT: usize = 100;
@@ -77,11 +80,14 @@ impl Terms {
 }
 
 pub(super) fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (key, name, now) = (args[1], args[2], cx.db.now());
+    let (key, name, now, room) = (args[1], args[2], cx.db.now(), ReplyRoom::of(cx));
     let (entries, group) = write_group(&mut cx.db, key, name)?;
     let min_idle = named_int(args[4], "min-idle-time", "XCLAIM")?;
     let ids = Vec::from_iter(args[5..].iter().map_while(|arg| ids::exact(arg).ok()));
     let terms = Terms::parse(min_idle, &args[5 + ids.len()..], now)?;
+    if !terms.just_id {
+        check_repeats(room, entries, &ids)?;
+    }
 
     let mut visit = Visit::begin(group, args[3], now);
     // A log's times stand, even if the clock has gone back since.
@@ -98,6 +104,16 @@ pub(super) fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     terms.write(cx.reply, claimed);
     visit.end(Journal { log: cx.log, key, group: name }, true).report(cx, key);
+    Ok(())
+}
+
+/// An ID that is named again gives its entry again.
+fn check_repeats(room: ReplyRoom, entries: &Entries, ids: &[StreamId]) -> Outcome {
+    let (mut seen, mut total) = (BTreeSet::new(), 0);
+    for entry in ids.iter().filter(|&id| !seen.insert(id)).filter_map(|&id| entries.get(id)) {
+        total += entry_len(entry);
+        room.check_len(total)?;
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use amber_store::Millis;
 use amber_store::types::stream::{Entry, StreamId};
 
 use super::ids::IdText;
+use crate::families::limits::FRAMING;
 
 pub(super) fn write_id(reply: &mut Reply, id: StreamId) {
     reply.bulk(IdText::new(id));
@@ -18,6 +19,11 @@ pub(super) fn write_entry(reply: &mut Reply, entry: Entry<'_>) {
         reply.bulk(field.text());
         reply.bulk(value.text());
     }
+}
+
+/// About what [`write_entry`] writes, for a command that has to be refused before it changes a group.
+pub(super) fn entry_len(entry: Entry<'_>) -> usize {
+    entry.fields.map(|(field, value)| field.text().len() + value.text().len() + FRAMING).sum()
 }
 
 pub(super) fn write_entries<'a>(reply: &mut Reply, entries: impl Iterator<Item = Entry<'a>>) {

@@ -1,5 +1,7 @@
 //! Reading what is new in several streams, alone or as a group's consumer, and waiting for it.
 
+use std::collections::BTreeMap;
+
 use amber_resp::Reply;
 use amber_store::types::stream::{Entries, Stream, StreamId};
 use amber_store::{Kind, Millis};
@@ -7,7 +9,7 @@ use bstr::ByteSlice;
 
 use super::ids::{self, IdText};
 use super::journal::Journal;
-use super::output::{write_array, write_entries, write_entry, write_id};
+use super::output::{entry_len, write_array, write_entries, write_entry, write_id};
 use super::visit::Visit;
 use super::{count_or_zero, no_key_or_group, read_stream, write_group};
 use crate::args::OwnedArgs;
@@ -151,6 +153,7 @@ pub(super) fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         request.member.ok_or(Error::fixed("ERR Missing GROUP option for XREADGROUP"))?;
     let checked = request.streams().map(|(key, from)| check_stream(cx, key, name, from));
     let histories = checked.collect::<Result<Vec<_>, _>>()?;
+    check_repeats(cx, request.keys, &histories)?;
 
     let (place, mut served, now) = (cx.reply.defer(), 0, cx.db.now());
     for (&key, history) in request.keys.iter().zip(histories) {
@@ -206,6 +209,21 @@ fn check_stream(
         ))),
         id => ids::exact(id).map(Some),
     }
+}
+
+/// Each further read of one stream's history counts as the whole stream, as the same request may
+/// have made all of it pending by then.
+fn check_repeats(cx: &mut Context<'_>, keys: Args<'_>, histories: &[Option<StreamId>]) -> Outcome {
+    let (room, mut repeats) = (ReplyRoom::of(cx), BTreeMap::new());
+    for (&key, _) in keys.iter().zip(histories).filter(|(_, history)| history.is_some()) {
+        repeats.entry(key).and_modify(|count| *count += 1).or_insert(0);
+    }
+    let mut total = 0_usize;
+    for (key, count) in repeats.into_iter().filter(|&(_, count)| count > 0) {
+        let entries = read_stream(&mut cx.db, key)?.into_iter().flat_map(|all| all.entries.iter());
+        total = total.saturating_add(entries.map(entry_len).sum::<usize>().saturating_mul(count));
+    }
+    room.check_len(total)
 }
 
 /// Replies with a consumer's pending entries after an ID. One that was deleted has no fields.
