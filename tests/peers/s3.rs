@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
+use amberkv_tests::cluster::{form, join, start_node};
 use amberkv_tests::log_tools::{find_logged, rewrite};
 use amberkv_tests::s3::{Client, Fate, S3};
 use amberkv_tests::{Launch, Server};
@@ -19,6 +20,7 @@ fn backups_are_kept_in_s3() {
         an_upload_that_fails_is_taken_back,
         snapshots_are_pruned_and_verified,
         generations_are_pruned,
+        a_cluster_is_stored_pruned_and_restored,
         encryption_is_asked_for,
         each_failure_is_one_line,
     ];
@@ -125,6 +127,31 @@ fn generations_are_pruned(s3: &S3) {
         !name.ends_with(".json") && !s3.names(&format!("pruned/{name}")).is_empty()
     };
     assert_eq!(s3.names("pruned").iter().filter(holds_pieces).count(), 2);
+}
+
+fn a_cluster_is_stored_pruned_and_restored(s3: &S3) {
+    let (tools, nodes) = (s3.client(), [start_node(None, &[]), start_node(None, &[])]);
+    form(&nodes);
+    // These two keys are in different halves of the slots.
+    let keys = ["b", "a"];
+    for _ in 0..2 {
+        for (node, key) in nodes.iter().zip(keys) {
+            node.connect().int(&format!("INCR {key}"));
+        }
+        tools.succeed(&(backup(&nodes[0], "cluster") + " --keep-last 1"));
+    }
+    drop(nodes);
+    assert_eq!(s3.names("cluster").len(), 3);
+    tools.succeed("rdb-tools backups s3://backups/cluster --verify");
+
+    let folder = Launch::new();
+    let dir = folder.dir().join("all").display().to_string();
+    tools.succeed(&format!("rdb-tools restore s3://backups/cluster --dir {dir}"));
+    let nodes = [1, 2].map(|shard| start_node(None, &["--dir", &format!("{dir}/shard-{shard}")]));
+    join(&nodes);
+    for (node, key) in nodes.iter().zip(keys) {
+        assert_eq!(node.connect().text(&format!("GET {key}")), "2");
+    }
 }
 
 fn encryption_is_asked_for(s3: &S3) {

@@ -80,3 +80,37 @@ impl Gate {
         waiting.failure = failure;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::task::Wake;
+    use std::thread;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Wakes(AtomicU64);
+
+    impl Wake for Wakes {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_wait_that_races_a_release_is_woken() {
+        const WAITS: u64 = 500_000;
+        let (gate, wakes) = (Gate::default(), Arc::<Wakes>::default());
+        let waker = Waker::from(Arc::clone(&wakes));
+        thread::scope(|scope| {
+            let waiter =
+                scope.spawn(|| (0..WAITS).for_each(|_| gate.wake_at(gate.secured() + 1, &waker)));
+            while !waiter.is_finished() {
+                gate.release(gate.secured() + 1);
+            }
+        });
+        gate.release(Offset::MAX);
+        assert_eq!(wakes.0.load(Ordering::Relaxed), WAITS);
+    }
+}
