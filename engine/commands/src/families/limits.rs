@@ -1,4 +1,4 @@
-//! Bounds on what a short request can cost: the size of its reply, and the work of its pattern.
+//! Bounds on what a short request can cost: its reply, its allocations, and the work of its pattern.
 
 use amber_resp::Reply;
 
@@ -7,6 +7,18 @@ use crate::Glob;
 
 /// More than the header and line end of a bulk string.
 pub(super) const FRAMING: usize = 32;
+
+/// The most bytes that one command may allocate for a size that it merely names.
+const MAX_ALLOCATION: usize = 4 << 30;
+
+/// How many bytes such a command may allocate. More than `maxmemory` would evict every key.
+pub(super) fn allocation_room(cx: &Context<'_>) -> u64 {
+    let room = cx.limit(|settings| match settings.max_memory {
+        0 => MAX_ALLOCATION,
+        limit => MAX_ALLOCATION.min(limit),
+    });
+    room as u64
+}
 
 /// What is left for a reply that can give the same value many times, and so outgrow the data.
 #[derive(Debug, Clone, Copy)]

@@ -126,6 +126,14 @@ bitflags! {
         const CONNECTION = 1 << 18;
         const TRANSACTION = 1 << 19;
         const SCRIPTING = 1 << 20;
+        const ARRAY = 1 << 21;
+        const JSON = 1 << 22;
+        const TIMESERIES = 1 << 23;
+        const BLOOM = 1 << 24;
+        const CUCKOO = 1 << 25;
+        const CMS = 1 << 26;
+        const TOPK = 1 << 27;
+        const TDIGEST = 1 << 28;
     }
 }
 

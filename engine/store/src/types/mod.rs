@@ -5,6 +5,7 @@ mod distinct;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
+mod module_fields;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;

@@ -3,7 +3,8 @@
 use amber_resp::Reply;
 use amber_store::types::bloom::{Bloom, BloomError, Plan};
 
-use super::{NOT_FOUND, changed, plan, room};
+use super::{NOT_FOUND, changed, plan};
+use crate::families::limits::allocation_room;
 use crate::families::prelude::*;
 
 pub(super) fn reserve(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -34,7 +35,7 @@ pub(super) fn insert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn create(cx: &mut Context<'_>, key: &[u8], plan: Plan) -> Outcome {
-    let bloom = Bloom::new(plan, room(cx)).map_err(|error| match error {
+    let bloom = Bloom::new(plan, allocation_room(cx)).map_err(|error| match error {
         BloomError::TooLarge => error.into(),
         _ => Error::fixed("ERR could not create filter"),
     })?;
@@ -57,7 +58,7 @@ fn add_items(
     plan: Option<Plan>,
     items: Args<'_>,
 ) -> Result<usize, Error> {
-    let (key, room) = (args[1], room(cx));
+    let (key, room) = (args[1], allocation_room(cx));
     if cx.db.get(key).is_none() {
         create(cx, key, plan.ok_or(NOT_FOUND)?)?;
     }

@@ -9,8 +9,6 @@ use amber_store::types::bloom::{Bloom, BloomError};
 use super::prelude::*;
 
 const NOT_FOUND: Error = Error::fixed("ERR not found");
-/// The most bytes that one step may add to a filter.
-const MAX_ALLOCATION: usize = 4 << 30;
 
 pub(super) fn family() -> Family {
     let writes = |name, arity, run| Row::new(name, arity, WRITE | DENYOOM, run).key(1, RW | UPDATE);
@@ -27,7 +25,7 @@ pub(super) fn family() -> Family {
         reads("bf.card", Exactly(2), card),
         reads("bf.info", AtLeast(2), info),
     ];
-    Family { group: "bf", category: Categories::empty(), commands }
+    Family { group: "bf", category: Categories::BLOOM, commands }
 }
 
 impl From<BloomError> for Error {
@@ -40,15 +38,6 @@ impl From<BloomError> for Error {
             BloomError::ChunkTooLong => "ERR invalid chunk - Too big for current filter",
         })
     }
-}
-
-/// How many bytes a command may allocate. A layer above `maxmemory` would evict every key.
-fn room(cx: &Context<'_>) -> u64 {
-    let room = cx.limit(|settings| match settings.max_memory {
-        0 => MAX_ALLOCATION,
-        limit => MAX_ALLOCATION.min(limit),
-    });
-    room as u64
 }
 
 fn changed(cx: &mut Context<'_>, key: &[u8]) {

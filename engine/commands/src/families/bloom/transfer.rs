@@ -4,7 +4,8 @@
 use amber_resp::parse_i64;
 use amber_store::types::bloom::{Bloom, BloomError};
 
-use super::{NOT_FOUND, changed, room};
+use super::{NOT_FOUND, changed};
+use crate::families::limits::allocation_room;
 use crate::families::prelude::*;
 
 pub(super) fn scandump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -23,7 +24,7 @@ pub(super) fn scandump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn loadchunk(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (key, chunk, room) = (args[1], args[3], room(cx));
+    let (key, chunk, room) = (args[1], args[3], allocation_room(cx));
     let cursor = parse_i64(args[2]).ok_or(Error::fixed("ERR Second argument must be numeric"))?;
     match cx.db.write_as::<Bloom>(key)? {
         Some(bloom) => {

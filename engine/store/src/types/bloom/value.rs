@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use amber_rdb::ModuleItem::{self, Double, Unsigned};
-use amber_rdb::{Element, Error, Malformed, ModuleId, Part, ValueReader, ValueWriter, WriteError};
+use amber_rdb::{Element, Error, ModuleId, ValueReader, ValueWriter, WriteError};
 
 use super::layer::{Layer, Shape};
 use super::{Bloom, Chain, Plan, WIDE_HASH};
 use crate::compaction::{Compact, Cursor, Relocate};
 use crate::digest::Digest;
+use crate::types::module_fields::ModuleFields;
 use crate::value::{Loaded, ValueType};
 use crate::{Limits, Millis, ValueKind};
 
@@ -52,19 +53,22 @@ impl ValueType for Bloom {
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {
-        let has_expansion =
-            matches!(reader.kind(), amber_rdb::Kind::Module(module) if module.version() == VERSION);
-        let mut fields = Fields(reader);
-        let (items, count, options) = (fields.number()?, fields.number::<u64>()?, fields.number()?);
+        let mut fields = ModuleFields::new(reader, "a Bloom filter's fields do not fit together");
+        let items = fields.number()?;
+        let count: u64 = fields.number()?;
+        let options = fields.number()?;
         if options & WIDE_HASH == 0 {
-            let cause = Malformed("a Bloom filter has the 32-bit hash of the first RedisBlooms");
-            return Err(Error::new(fields.0.offset(), cause));
+            let cause = "a Bloom filter has the 32-bit hash of the first RedisBlooms";
+            return Err(fields.malformed_because(cause));
         }
-        let expansion = if has_expansion { fields.number()? } else { Plan::default().expansion };
-        let layers = (0..count).map(|_| fields.layer()).collect::<Result<_, _>>()?;
-        let has_ended = fields.0.next_part()?.is_none();
+        let expansion = match fields.encoding() {
+            VERSION => fields.number()?,
+            _ => Plan::default().expansion,
+        };
+        let layers = (0..count).map(|_| load_layer(&mut fields)).collect::<Result<_, _>>()?;
+        fields.end()?;
         let bloom = Self::checked(Chain { layers, items, options, expansion });
-        bloom.ok().filter(|_| has_ended).map(Some).ok_or_else(|| fields.malformed())
+        bloom.map(Some).map_err(|_| fields.malformed())
     }
 }
 
@@ -81,42 +85,15 @@ fn saved(Layer { shape, items, bytes }: &Layer) -> [ModuleItem<'_>; 8] {
     ]
 }
 
-struct Fields<'a, 'b>(&'a mut ValueReader<&'b [u8]>);
-
-impl Fields<'_, '_> {
-    fn layer(&mut self) -> Result<Layer, Error> {
-        let shape = Shape {
-            capacity: self.number()?,
-            error_rate: self.double()?,
-            hashes: self.number()?,
-            bits_per_item: self.double()?,
-            bits: self.number()?,
-            power: self.number()?,
-        };
-        let bytes = self.next(|item| match item {
-            ModuleItem::String(bytes) => Some(Box::from(&*bytes.text())),
-            _ => None,
-        })?;
-        Layer::new(shape, self.number()?, bytes).map_err(|_| self.malformed())
-    }
-
-    fn number<T: TryFrom<u64>>(&mut self) -> Result<T, Error> {
-        self.next(|item| if let Unsigned(number) = item { number.try_into().ok() } else { None })
-    }
-
-    fn double(&mut self) -> Result<f64, Error> {
-        self.next(|item| if let Double(number) = item { Some(number) } else { None })
-    }
-
-    fn next<T>(&mut self, read: impl FnOnce(ModuleItem<'_>) -> Option<T>) -> Result<T, Error> {
-        let field = match self.0.next_part()? {
-            Some(Part::Module(item)) => read(item),
-            _ => None,
-        };
-        field.ok_or_else(|| self.malformed())
-    }
-
-    fn malformed(&self) -> Error {
-        Error::new(self.0.offset(), Malformed("a Bloom filter's fields do not fit together"))
-    }
+fn load_layer(fields: &mut ModuleFields<'_, '_>) -> Result<Layer, Error> {
+    let shape = Shape {
+        capacity: fields.number()?,
+        error_rate: fields.double()?,
+        hashes: fields.number()?,
+        bits_per_item: fields.double()?,
+        bits: fields.number()?,
+        power: fields.number()?,
+    };
+    let bytes = fields.bytes()?;
+    Layer::new(shape, fields.number()?, bytes).map_err(|_| fields.malformed())
 }
