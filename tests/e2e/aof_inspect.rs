@@ -126,7 +126,7 @@ fn the_summary_and_history_cover_the_archive() {
 fn check_agrees_with_start_up() {
     let cases = [
         ("SET a 1; GET a", None),
-        ("SET a 1; JSON.SET a $ 1", Some("\"JSON.SET\" is unknown")),
+        ("SET a 1; FT.CREATE a $ 1", Some("\"FT.CREATE\" is unknown")),
         ("SHUTDOWN", Some("no place in a log")),
         ("SET a", Some("wrong number of arguments")),
         ("SELECT 16; SET a 1", Some("at least 17")),

@@ -129,7 +129,7 @@ fn a_command_that_was_deleted_by_hand_stays_deleted() {
 #[test]
 fn a_command_that_we_lack_is_kept_or_left_out_only_on_request() {
     let (launch, mut log) = (Launch::new(), Vec::new());
-    amber_resp::write_command(&mut log, &["JSON.SET", "doc", "$", "1"]);
+    amber_resp::write_command(&mut log, &["FT.CREATE", "doc", "$", "1"]);
     log.extend(b"*3\r\n$3\r\nSE");
     fs::write(launch.dir().join("appendonly.aof"), log).unwrap();
     let outcome = aof_tools(&["repair", "--in-place"], &launch.dir());

@@ -79,8 +79,18 @@ fn dump(header: &str, records: &[&[u8]]) -> Vec<u8> {
     [&body[..], &crc64::checksum(&body).to_le_bytes()].concat()
 }
 
-fn json_value() -> Vec<u8> {
-    key(7, "json", &module("ReJSON-RL", 3, &[2, 1]))
+fn module_value() -> Vec<u8> {
+    key(7, "carried", &module("example00", 3, &[2, 1]))
+}
+
+/// The key `tagged`, with metadata that a module requires.
+fn tagged_key() -> Vec<u8> {
+    [&[0xF3, 1, 0, 0, 0, 0, 2, 1, 0][..], &string("tagged")].concat()
+}
+
+/// An array with one value.
+fn array(index: u64) -> Vec<u8> {
+    key(28, "array", &[&[1, 0, 0x81][..], &index.to_be_bytes(), &[3, 1, b'v']].concat())
 }
 
 fn dumps() -> Vec<(&'static str, Vec<u8>, Verdict)> {
@@ -96,18 +106,19 @@ fn dumps() -> Vec<(&'static str, Vec<u8>, Verdict)> {
     vec![
         ("a Bloom filter", usual(&[&bloom(4, 5, 64)]), Loads),
         ("one in encoding 2", usual(&[&bloom(2, 4, 64)]), Loads),
-        ("one in encoding 1", usual(&[&bloom(1, 4, 64)]), Unsupported),
-        ("one in encoding 5", usual(&[&bloom(5, 4, 64)]), Unsupported),
-        ("one with a 32-bit hash", usual(&[&bloom(2, 0, 64)]), Unsupported),
+        ("one in encoding 1", usual(&[&bloom(1, 4, 64)]), Loads),
+        ("one in encoding 5", usual(&[&bloom(5, 4, 64)]), Loads),
+        ("one with a 32-bit hash", usual(&[&bloom(2, 0, 64)]), Loads),
         ("one with too few bytes", usual(&[&bloom(4, 5, 200)]), Damaged),
         ("a stream", usual(&[&stream(1)]), Loads),
         ("an entry before its node", usual(&[&stream(-1)]), Damaged),
-        ("a module's value", usual(&[&json_value()]), Unsupported),
-        ("a module's record", usual(&[&aux]), Unsupported),
+        ("a module's value", usual(&[&module_value()]), Loads),
+        ("a module's record", usual(&[&aux]), Loads),
+        ("an array", newest(&[&array(u64::MAX - 1)]), Loads),
         ("optional metadata", newest(&[&metadata(1), &string("k")]), Loads),
         ("required metadata", newest(&[&metadata(0), &string("k")]), Unsupported),
         ("a slot import", dump("VALKEY080", &[&[0xF3], &text(b"job"), &[1, 0, 9]]), Unsupported),
-        ("several kinds", newest(&[&vectors, &aux, &[0xFE, 40], &string("k")]), Unsupported),
+        ("several kinds", newest(&[&vectors, &aux, &[0xFE, 40], &tagged_key()]), Unsupported),
         (
             "far databases",
             usual(&[&[0xFE, 20], &string("k"), &[0xFE, 30], &string("k")]),
@@ -259,6 +270,15 @@ fn check_convert_and_the_server_agree_on_a_preamble() {
 }
 
 #[test]
+fn an_array_that_redis_refuses_is_damaged() {
+    let cases = [("a far index", array(u64::MAX)), ("no values", key(28, "array", &[0, 0]))];
+    for (name, array) in cases {
+        let launch = folder_with(Place::Dump, &dump("REDIS0014", &[&array]), &[]);
+        assert_one_verdict(&launch, Place::Dump, Damaged, name);
+    }
+}
+
+#[test]
 fn check_convert_and_the_server_agree_on_commands() {
     let restore = |key: Vec<u8>, name: &str| {
         let body = [&key[..1], &key[1 + text(name.as_bytes()).len()..], &[11, 0]].concat();
@@ -269,9 +289,9 @@ fn check_convert_and_the_server_agree_on_commands() {
     };
     let cases = [
         ("a filter's payload", restore(bloom(4, 5, 64), "filter"), Loads),
-        ("an old filter's payload", restore(bloom(1, 4, 64), "filter"), Unsupported),
-        ("a module's payload", restore(json_value(), "json"), Unsupported),
-        ("a module's command", commands("JSON.SET k $ 1; SELECT 20; SET k 1"), Unsupported),
+        ("an old filter's payload", restore(bloom(1, 4, 64), "filter"), Loads),
+        ("a module's payload", restore(module_value(), "carried"), Loads),
+        ("a module's command", commands("FT.CREATE k $ 1; SELECT 20; SET k 1"), Unsupported),
         ("a command that fails", commands("LPUSH kept x"), Unsupported),
         ("a broken library", commands("FUNCTION LOAD nonsense"), Unsupported),
         ("far databases", commands("SELECT 20; SET k 1; SELECT 30; SET k 1"), Unsupported),
@@ -288,8 +308,8 @@ fn check_convert_and_the_server_agree_on_commands() {
 
 #[test]
 fn the_way_out_keeps_all_that_can_be_held() {
-    let log = commands("JSON.SET json $ 1; RENAME json other; SELECT 20; SET far 1");
-    let rdb = dump("REDIS0011", &[&json_value(), &bloom(4, 5, 64)]);
+    let log = commands("FT.CREATE index SCHEMA f TEXT; SELECT 20; SET far 1");
+    let rdb = dump("REDIS0013", &[&module_value(), &tagged_key(), &bloom(4, 5, 64)]);
     let launch = folder_with(Place::Base, &rdb, &log);
     let odd_name = launch.dir().join("it's a $log");
     fs::rename(launch.dir().join("appendonlydir"), &odd_name).unwrap();
@@ -297,7 +317,7 @@ fn the_way_out_keeps_all_that_can_be_held() {
     let server = follow(&said, &launch).start();
     server
         .connect()
-        .transcript("DBSIZE => 2\n TYPE filter => MBbloom--\n SELECT 20 => OK\n EXISTS far => 1");
+        .transcript("DBSIZE => 4\n TYPE carried => example00\n SELECT 20 => OK\n EXISTS far => 1");
 }
 
 #[test]
@@ -355,15 +375,21 @@ fn check_runs_our_own_commands_or_says_that_it_did_not() {
 #[test]
 fn the_summary_and_a_restore_tell_what_check_does() {
     let launch =
-        folder_with(Place::Dump, &dump("REDIS0011", &[&json_value(), &bloom(4, 5, 64)]), &[]);
+        folder_with(Place::Dump, &dump("REDIS0013", &[&module_value(), &tagged_key()]), &[]);
     let want = serde_json::json!([
-        {"what": "values of the module type ReJSON-RL", "count": 1, "first_key": "json"}
+        [{"what": "metadata that a module attached to keys", "count": 1, "first_key": "tagged"}],
+        [{"what": "values of the module type example00", "count": 1, "first_key": "carried"}],
     ]);
     let restored = launch.dir().join("restored");
     let file = launch.dir().join("dump.rdb");
     let into = ["--json", "--dir", restored.to_str().unwrap()];
     for (command, options) in [("check", &into[..1]), ("summary", &into[..1]), ("restore", &into)] {
-        assert_eq!(rdb_tools(command, &file, options).json()["unsupported"], want, "{command}");
+        let report = rdb_tools(command, &file, options).json();
+        assert_eq!(
+            serde_json::json!([report["unsupported"], report["carried"]]),
+            want,
+            "{command}"
+        );
     }
     let output = launch.dir().join("out.rdb");
     let options = ["--to", "amberkv", "--keep-modules", "-o", output.to_str().unwrap()];

@@ -169,14 +169,14 @@ fn check_finds_repeats() {
 
 #[test]
 fn module_values_are_named_and_vector_sets_restored() {
-    let file = dump(|out| module(out, "doc", "ReJSON-RL").and(module(out, "near", "vectorset")));
+    let file = dump(|out| module(out, "doc", "example00").and(module(out, "near", "vectorset")));
     let checked = run("check", &file);
     assert_eq!(checked.code, 0);
-    assert!(checked.text().contains(r#"ReJSON-RL: 1 key, such as "doc""#), "{}", checked.text());
+    assert!(checked.text().contains(r#"example00: 1 key, such as "doc""#), "{}", checked.text());
     assert!(checked.text().contains("vector sets: 1 key"), "{}", checked.text());
 
     let export = run("export --format resp", &file);
-    assert_eq!(export.stderr, "left out: \"doc\" in db 0, of the module type ReJSON-RL\n");
+    assert_eq!(export.stderr, "left out: \"doc\" in db 0, of the module type example00\n");
     let restore = export.stdout.strip_suffix(b"\r\n$7\r\nREPLACE\r\n").unwrap();
     let (start, payload) = restore.split_at(restore.len() - 23);
     assert!(start.ends_with(b"RESTORE\r\n$4\r\nnear\r\n$1\r\n0\r\n$23\r\n"));

@@ -16,6 +16,8 @@ use amberkv_tests::{
 use fastrand::Rng;
 
 const SEQUENCES: u64 = 84;
+/// While a write has changed nothing, so many more seeds are looked at, for those that dwell on it.
+const FURTHER_SEQUENCES: u64 = 1000;
 const STEPS: usize = 400;
 const ALWAYS: [&str; 6] = ["--save", "", "--appendfsync", "no", "--replica-read-only", "no"];
 /// An older version leaves out what it has no place for, and filters are compared by `DUMP`.
@@ -41,11 +43,18 @@ fn the_log_and_a_snapshot_give_back_what_was_in_memory() {
     let mut ordinary = Generator::new(table.clone(), Repertoire::Everything);
     let mut extreme = Generator::new(table, Repertoire::Extremes);
 
-    for seed in seeds(SEQUENCES) {
+    let usual = seeds(SEQUENCES);
+    let is_full_run = usual.end - usual.start >= SEQUENCES;
+    let further = if is_full_run { FURTHER_SEQUENCES } else { 0 };
+    for seed in usual.start..usual.end + further {
         // Extremes use up a stream's ids and leave few keys, so most sequences go without them.
         let generator = if seed % 3 == 2 { &mut extreme } else { &mut ordinary };
+        let args = generator.restart(seed);
+        if seed >= usual.end && !idle.iter().any(|command| generator.dwells_on(command)) {
+            continue;
+        }
         let (mut rng, primary) = (Rng::with_seed(seed), SilentPrimary::new());
-        let mut server = Server::start(&[&generator.restart(seed), &ALWAYS[..]].concat());
+        let mut server = Server::start(&[&args, &ALWAYS[..]].concat());
         let mut client = server.connect();
         let restart_at = rng.usize(..STEPS);
         for number in 0..STEPS {
@@ -76,7 +85,6 @@ fn the_log_and_a_snapshot_give_back_what_was_in_memory() {
         restart(server, &in_memory, &mut rng, seed);
     }
 
-    let is_full_run = seeds(SEQUENCES).count() as u64 >= SEQUENCES;
     assert!(idle.is_empty() || !is_full_run, "the rules for {idle:?} never changed anything");
 }
 

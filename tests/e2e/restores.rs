@@ -194,11 +194,11 @@ fn a_linked_log_folder_and_the_servers_settings_stay() {
 #[test]
 fn a_log_with_an_unknown_command_is_put_back_for_its_writer() {
     let (data, store) = (Launch::new(), LogStore::default());
-    let log = LogFolder::write(&data.dir(), "appendonly.aof", &[&["SET a 1", "JSON.SET doc $ 1"]]);
+    let log = LogFolder::write(&data.dir(), "appendonly.aof", &[&["SET a 1", "FT.CREATE doc $ 1"]]);
     store.backup(&data.dir(), &[]);
     let (outcome, launch) = store.try_restore(&["--json"]);
     assert_fails(&outcome, 0, "Only the server that wrote this log");
-    assert!(outcome.json()["unsupported"].as_str().unwrap().contains("JSON.SET"));
+    assert!(outcome.json()["unsupported"].as_str().unwrap().contains("FT.CREATE"));
     assert_eq!(files(&launch.dir().join("appendonlydir")), files(&log.folder));
 
     assert_eq!(store.try_restore(&["--ttl", "drop"]).0.code, 2);

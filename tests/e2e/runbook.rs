@@ -90,10 +90,10 @@ fn a_time_is_returned_to(section: &Section) {
 
 fn the_unknown_is_left_out(section: &Section) {
     let (launch, mut log) = (Launch::new(), Vec::new());
-    amber_resp::write_command(&mut log, &["JSON.SET", "doc", "$", "1"]);
+    amber_resp::write_command(&mut log, &["FT.CREATE", "doc", "$", "1"]);
     amber_resp::write_command(&mut log, &["SET", "plain", "1"]);
     std::fs::write(launch.dir().join("appendonly.aof"), log).unwrap();
-    assert!(section.run(0, &launch.dir(), &[]).contains("JSON.SET doc"));
+    assert!(section.run(0, &launch.dir(), &[]).contains("FT.CREATE doc"));
     expect_restored(&launch.dir(), r#"KEYS * => ["plain"]"#);
 }
 

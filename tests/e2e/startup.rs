@@ -291,7 +291,7 @@ fn damage_is_refused_with_its_file_and_a_next_step() {
 #[test]
 fn what_the_server_cannot_hold_is_refused() {
     let cases = [
-        ("JSON.SET k $ 1", 27, "JSON.SET"),
+        ("FT.CREATE k $ 1", 27, "FT.CREATE"),
         ("SELECT 99;SET k 2", 51, "`databases` to be at least 100"),
         ("LPUSH k x", 27, "WRONGTYPE"),
     ];

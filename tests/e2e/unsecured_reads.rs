@@ -9,6 +9,7 @@ use amberkv_tests::{Connection, Server, Value, run, wait_until};
 
 const FILL: &str = "
     SET string abc EX 5000
+    ARINSERT array 1
     PFADD sketch a
     RPUSH list 1
     SADD set 1
@@ -19,7 +20,7 @@ const FILL: &str = "
     XGROUP CREATE stream group 0
     XREADGROUP GROUP group ann STREAMS stream >
     BF.ADD filter a";
-const EMPTY: &str = "DEL string sketch list set sorted places hash stream filter";
+const EMPTY: &str = "DEL array string sketch list set sorted places hash stream filter";
 
 /// Each has one answer without the data of [`FILL`], and others with it.
 const READS: &str = "
@@ -29,6 +30,8 @@ const READS: &str = "
     PTTL string; EXPIRETIME string; PEXPIRETIME string; KEYS *; SCAN 0 COUNT 100; RANDOMKEY; DBSIZE
     OBJECT ENCODING string; OBJECT REFCOUNT string; OBJECT IDLETIME string; OBJECT FREQ string
     MEMORY USAGE string; SORT_RO list; LLEN list; LINDEX list 0; LRANGE list 0 -1; LPOS list 1
+    ARGET array 0; ARMGET array 0; ARGETRANGE array 0 1; ARSCAN array 0 1; ARLEN array; ARNEXT array
+    ARCOUNT array; ARINFO array; ARLASTITEMS array 1; ARGREP array - + EXACT 1; AROP array 0 1 USED
     SCARD set; SISMEMBER set 1; SMISMEMBER set 1; SMEMBERS set; SRANDMEMBER set; SSCAN set 0
     SINTER set; SUNION set; SDIFF set; SINTERCARD 1 set
     ZCARD sorted; ZSCORE sorted a; ZMSCORE sorted a; ZRANK sorted a; ZREVRANK sorted a

@@ -59,14 +59,13 @@ fn check_names_what_only_a_later_redis_has() {
     let server = start(Peer::Redis88, &[]);
     let mut client = server.connect();
     client.expect("VADD vectors VALUES 2 1 0 east", "1");
-    for cause in ["\"VADD\" is unknown", "AmberKV cannot hold vector sets"] {
-        let outcome = aof_tools(&["check", "--no-load"], server.dir());
-        assert!(outcome.code == 1 && outcome.text().contains(cause), "{}", outcome.text());
-        rewrite(&mut client);
-    }
-    client.transcript("SET plain 1 => OK\nVADD vectors VALUES 2 0 1 north => 1");
-    let rest = converted(&["--drop", "vector-sets", "--skip-failing"], server.dir()).start();
-    rest.connect().expect("KEYS *", r#"["plain"]"#);
+    let outcome = aof_tools(&["check", "--no-load"], server.dir());
+    assert!(outcome.code == 1 && outcome.text().contains("\"VADD\" is unknown"), "{outcome:?}");
+    rewrite(&mut client);
+    assert_eq!(aof_tools(&["check"], server.dir()).code, 0);
+    client.expect("VADD later VALUES 2 0 1 north", "1");
+    let rest = converted(&["--skip-failing"], server.dir()).start();
+    rest.connect().expect("KEYS *", r#"["vectors"]"#);
 }
 
 #[test]

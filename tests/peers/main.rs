@@ -2,6 +2,7 @@
 
 mod aof_tools;
 mod backup_examples;
+mod carried;
 mod cluster;
 mod cluster_tools;
 mod config;

@@ -13,7 +13,7 @@ const CUT_OFF: &str = "before a write reaches it";
 const REFUSED: &str = "gets no snapshot. The replica is not known to support";
 
 /// Words of the requests whose effects some servers lack.
-const BLOOM: &str = "bf.reserve bf.add bf.madd bf.insert bf.loadchunk";
+const ARRAYS: &str = "arset armset arinsert arring";
 const NACKS: &str = "xnack";
 const IDEMPOTENCY: &str = "idmp idmpauto xcfgset xidmprecord";
 const FIELD_TTLS: &str = "hexpire hpexpire hexpireat hpexpireat hsetex hgetex";
@@ -34,8 +34,8 @@ fn assert_nothing_failed(replica: &Server) {
     assert!(failures.is_empty(), "{failures:#?}");
 }
 
-/// While the requests with `lacked` words are left out, the link holds and the data is equal. With
-/// them, the data is equal or the link is cut, aloud.
+/// While the requests with `lacked` words and those of modules are left out, the link holds and the
+/// data is equal. With them, the data is equal or the link is cut, aloud.
 fn follow_random_commands(peer: Peer, rdb_version: &str, lacked: &[&str]) {
     const STEPS: usize = 80;
     let (primary, replica) = pair(peer, rdb_version);
@@ -44,7 +44,10 @@ fn follow_random_commands(peer: Peer, rdb_version: &str, lacked: &[&str]) {
     let lacked = Vec::from_iter(lacked.iter().flat_map(|words| words.split(' ')));
     let has_form = |step: &Step| {
         let mut words = step.requests.iter().flat_map(|request| &request.words);
-        !words.any(|word| lacked.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes())))
+        let is_lacked =
+            |word: &[u8]| lacked.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()));
+        let is_of_a_module = step.requests.iter().any(|request| request.command.contains('.'));
+        !is_of_a_module && !words.any(|word| is_lacked(word))
     };
     let mut run = |seed, keeps: &dyn Fn(&Step) -> bool| {
         eprintln!("seed {seed}");
@@ -83,33 +86,38 @@ fn follow_random_commands(peer: Peer, rdb_version: &str, lacked: &[&str]) {
 
 #[test]
 fn redis_6_2_follows_random_commands() {
-    follow_random_commands(Peer::Redis62, "9", &[BLOOM, NACKS, IDEMPOTENCY, FIELD_TTLS, FUNCTIONS]);
+    follow_random_commands(
+        Peer::Redis62,
+        "9",
+        &[ARRAYS, NACKS, IDEMPOTENCY, FIELD_TTLS, FUNCTIONS],
+    );
 }
 
 #[test]
 fn redis_7_0_follows_random_commands() {
-    follow_random_commands(Peer::Redis70, "10", &[BLOOM, NACKS, IDEMPOTENCY, FIELD_TTLS]);
+    follow_random_commands(Peer::Redis70, "10", &[ARRAYS, NACKS, IDEMPOTENCY, FIELD_TTLS]);
 }
 
 #[test]
 fn redis_7_2_follows_random_commands() {
-    follow_random_commands(Peer::Redis72, "auto", &[BLOOM, NACKS, IDEMPOTENCY, FIELD_TTLS]);
+    follow_random_commands(Peer::Redis72, "auto", &[ARRAYS, NACKS, IDEMPOTENCY, FIELD_TTLS]);
 }
 
 #[test]
 fn redis_7_4_follows_random_commands() {
-    follow_random_commands(Peer::Redis74, "12", &[BLOOM, NACKS, IDEMPOTENCY]);
+    follow_random_commands(Peer::Redis74, "12", &[ARRAYS, NACKS, IDEMPOTENCY]);
 }
 
 #[test]
 fn redis_8_follows_random_commands() {
-    follow_random_commands(Peer::Redis86, "13", &[BLOOM, NACKS]);
-    follow_random_commands(Peer::Redis88, "auto", &[BLOOM, NACKS, IDEMPOTENCY]);
+    follow_random_commands(Peer::Redis86, "13", &[ARRAYS, NACKS]);
+    follow_random_commands(Peer::Redis88, "auto", &[ARRAYS, NACKS, IDEMPOTENCY]);
+    follow_random_commands(Peer::Redis88, "14", &[]);
 }
 
 #[test]
 fn valkey_follows_random_commands() {
-    follow_random_commands(Peer::Valkey91, "12", &[BLOOM, NACKS, IDEMPOTENCY]);
+    follow_random_commands(Peer::Valkey91, "12", &[ARRAYS, NACKS, IDEMPOTENCY]);
 }
 
 #[test]
@@ -121,6 +129,7 @@ fn a_write_with_no_form_cuts_a_replica_off_and_leaves_it_its_data() {
         (Peer::Redis72, "auto", &hexpire),
         (Peer::Redis74, "12", &["XADD", "s", "IDMP", "p", "1", "*", "f", "v"]),
         (Peer::Redis88, "13", &["BF.ADD", "filter", "x"]),
+        (Peer::Redis86, "13", &["ARSET", "array", "0", "x"]),
         (Peer::Valkey91, "80", &["XADD", "s", "IDMPAUTO", "p", "*", "f", "v"]),
     ];
     for (peer, rdb_version, write) in cases {

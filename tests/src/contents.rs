@@ -86,6 +86,10 @@ impl KeyReader<'_> {
             "list" => self.ask("LRANGE {} 0 -1").to_string(),
             "set" => sorted(items(&self.ask("SMEMBERS {}")).iter().map(Value::to_string)),
             "zset" => self.ask("ZRANGE {} 0 -1 WITHSCORES").to_string(),
+            "array" => {
+                let slots = self.ask("ARSCAN {} 0 18446744073709551614");
+                format!("{slots} next {}", self.ask("ARNEXT {}"))
+            }
             "hash" => self.hash(),
             "stream" => self.stream(),
             _ => self.ask("DUMP {}").to_string(),

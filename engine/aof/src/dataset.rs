@@ -24,6 +24,11 @@ pub trait Dataset {
         Duration::ZERO
     }
 
+    /// Whether commands can rebuild all of it. If not, a base is RDB whatever is configured.
+    fn can_be_commands(&mut self) -> bool {
+        true
+    }
+
     /// Writes all the data as RDB: a base of the log if there is a label, or else a dump.
     /// It may run in a forked child, so it must take no lock and log nothing.
     fn write_snapshot(

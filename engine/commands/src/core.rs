@@ -61,7 +61,7 @@ impl<'a> Core<'a> {
         self.shared.replication.configure(settings.replication.clone());
         self.shared.replication.replicas_mut().expect(Expected {
             version: settings.dump.version,
-            has_bloom: settings.replication.replicas_have_bloom,
+            modules: settings.replication.modules_of_replicas(),
         });
         self.shared.settings = settings;
     }

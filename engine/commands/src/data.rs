@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use amber_cluster::Cluster;
+use amber_rdb::support::Module;
 use amber_replication::{Features, FitnessRecord, Replication};
 use amber_resp::{Identity, Position};
 use amber_store::{RareValue, Store};
@@ -82,10 +83,14 @@ impl EngineData<'_> {
 pub(crate) fn needs_of(store: &mut Store) -> Features {
     let has_field_ttls = (0..store.databases()).any(|db| store.counts(db).with_expiring_parts > 0);
     let of_keys = Features::FIELD_TTLS.when(has_field_ttls)
-        | Features::BLOOM_FILTERS.when(store.holds_any(RareValue::BloomFilter))
+        | Features::REDIS_8_8.when(store.holds_any(RareValue::Array))
         | Features::REDIS_8_6.when(store.holds_any(RareValue::IdempotentStream));
+    let mut modules = Vec::from(Module::ALL);
+    modules.retain(|&module| store.holds_any(RareValue::OfModule(module)));
+    modules.extend(store.module_records().iter().map(|record| Module::of_id(record.module())));
+    let of_modules = Features::from_iter(modules.into_iter().map(Features::of_module));
     let libraries = store.libraries().values();
-    libraries.fold(of_keys, |needed, source| needed | Features::for_library(source))
+    libraries.fold(of_keys | of_modules, |needed, source| needed | Features::for_library(source))
 }
 
 /// Data that was loaded on the side, and is to take the place of the engine's.

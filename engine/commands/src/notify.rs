@@ -21,16 +21,17 @@ bitflags! {
         const EVICTED = 1 << 7;
         const STREAM = 1 << 8;
         const MODULE = 1 << 9;
-        const NEW = 1 << 10;
-        const KEYSPACE = 1 << 11;
-        const KEYEVENT = 1 << 12;
-        const MISS = 1 << 13;
+        const ARRAY = 1 << 10;
+        const NEW = 1 << 11;
+        const KEYSPACE = 1 << 12;
+        const KEYEVENT = 1 << 13;
+        const MISS = 1 << 14;
     }
 }
 
-/// The letter of each bit above, in order. `A` stands for the first ten.
-const LETTERS: &str = "g$lshzxetdnKEm";
-const ALL_CLASSES: Notifications = Notifications::from_bits_retain((1 << 10) - 1);
+/// The letter of each bit above, in order. `A` stands for the first eleven.
+const LETTERS: &str = "g$lshzxetdanKEm";
+const ALL_CLASSES: Notifications = Notifications::from_bits_retain((1 << 11) - 1);
 
 impl FromStr for Notifications {
     type Err = &'static str;
@@ -39,7 +40,7 @@ impl FromStr for Notifications {
         let class = |letter| match LETTERS.find(letter) {
             Some(bit) => Ok(Self::from_bits_retain(1 << bit)),
             None if letter == 'A' => Ok(ALL_CLASSES),
-            None => Err("Invalid event class character. Use 'Ag$lshzxeKEtmdn'."),
+            None => Err("Invalid event class character. Use 'Ag$lshzxeKEtmdna'."),
         };
         letters.chars().map(class).collect()
     }

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::path::Path;
 
-use amber_rdb::support::{DEFAULT_DATABASES, Needs};
+use amber_rdb::support::{DEFAULT_DATABASES, Found, Needs};
 use amber_text::{Counted, Escaped};
 use serde::Serialize;
 
-/// It displays as nothing if a server with default settings loads the dump.
+/// It displays as nothing if a server with default settings loads and understands the dump.
 #[derive(Debug, Serialize)]
 pub struct Fit {
     /// What amberkv cannot hold.
-    unsupported: Vec<Unsupported>,
+    unsupported: Vec<Finding>,
+    /// What it holds without having its commands.
+    carried: Vec<Finding>,
     #[serde(skip)]
     databases: u32,
     #[serde(skip)]
@@ -19,7 +21,7 @@ pub struct Fit {
 }
 
 #[derive(Debug, Serialize)]
-struct Unsupported {
+struct Finding {
     what: String,
     count: u64,
     first_key: Option<Escaped<Vec<u8>>>,
@@ -27,13 +29,10 @@ struct Unsupported {
 
 impl Fit {
     pub fn new(needs: &Needs, path: &Path) -> Self {
-        let unsupported = needs.foreign().map(|(foreign, found)| Unsupported {
-            what: foreign.to_string(),
-            count: found.count,
-            first_key: found.key.clone().map(|(_, name)| Escaped(name)),
-        });
+        let unsupported = needs.foreign().map(Finding::new);
         Self {
             unsupported: unsupported.collect(),
+            carried: needs.carried().map(Finding::new).collect(),
             databases: needs.databases(),
             way_out: needs.refusal(usize::MAX).map(|refusal| refusal.way_out_of_dump(path)),
         }
@@ -45,15 +44,30 @@ impl fmt::Display for Fit {
         if self.databases > DEFAULT_DATABASES {
             writeln!(f, "A server needs `databases {}`.", self.databases)?;
         }
+        if !self.carried.is_empty() {
+            writeln!(f, "amberkv carries these unchanged, but lacks their commands:")?;
+            self.carried.iter().try_for_each(|finding| writeln!(f, "  {finding}"))?;
+        }
         let Some(way_out) = &self.way_out else { return Ok(()) };
         writeln!(f, "amberkv will not load it, as it cannot hold:")?;
-        for Unsupported { what, count, first_key } in &self.unsupported {
-            let keys = Counted(*count, "key");
-            match first_key {
-                Some(key) => writeln!(f, "  {what}: {keys}, such as \"{key:.60}\"")?,
-                None => writeln!(f, "  {what}")?,
-            }
-        }
+        self.unsupported.iter().try_for_each(|finding| writeln!(f, "  {finding}"))?;
         writeln!(f, "{way_out}")
+    }
+}
+
+impl Finding {
+    fn new((what, found): (impl fmt::Display, &Found)) -> Self {
+        let first_key = found.key.clone().map(|(_, name)| Escaped(name));
+        Self { what: what.to_string(), count: found.count, first_key }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { what, count, first_key } = self;
+        match first_key {
+            Some(key) => write!(f, "{what}: {}, such as \"{key:.60}\"", Counted(*count, "key")),
+            None => f.write_str(what),
+        }
     }
 }

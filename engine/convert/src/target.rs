@@ -30,8 +30,7 @@ impl Target {
             Self::Redis70 => Version::REDIS_7_0,
             Self::Redis72 => Version::REDIS_7_2,
             Self::Redis74 => Version::REDIS_7_4,
-            Self::Amberkv => Version::REDIS_8_6,
-            Self::Redis88 => Version::REDIS_8_8,
+            Self::Redis88 | Self::Amberkv => Version::REDIS_8_8,
             Self::Valkey91 => Version::VALKEY_9,
         }
     }

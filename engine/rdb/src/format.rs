@@ -53,6 +53,10 @@ impl Version {
         matches!(self.0, 13 | 14)
     }
 
+    pub fn has_arrays(self) -> bool {
+        self.0 == 14
+    }
+
     /// Whether a release candidate wrote it, with records that no release reads. In a later
     /// version, what looks like such a record is damage.
     pub(crate) fn had_candidates(self) -> bool {
@@ -147,6 +151,14 @@ pub(crate) mod prefix {
 pub(crate) mod container {
     pub(crate) const ELEMENT: u64 = 1;
     pub(crate) const LISTPACK: u64 = 2;
+}
+
+/// How a value in an array is stored.
+pub(crate) mod array_tag {
+    pub(crate) const TEXT: u64 = 0;
+    pub(crate) const INTEGER: u64 = 1;
+    pub(crate) const DOUBLE: u64 = 2;
+    pub(crate) const SHORT_TEXT: u64 = 3;
 }
 
 pub(crate) mod module_tag {

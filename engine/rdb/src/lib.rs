@@ -19,6 +19,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod array;
 mod block_sum;
 pub mod commands;
 pub mod crc64;
@@ -37,6 +38,7 @@ pub mod stream;
 pub mod support;
 mod write;
 
+pub use array::MAX_ARRAY_INDEX;
 pub use element::{Element, Text};
 pub use error::{Cause, CopyError, Error, Malformed, WriteError};
 pub use format::{SCRIPT_FIELD, Version};

@@ -13,10 +13,12 @@ pub(crate) fn of_failure(
 ) -> Unsupported {
     let is_unknown = matches!(error, ReplayError::Unknown(_));
     let for_databases = for_databases(command, available).filter(|_| !is_unknown);
+    let remedy =
+        if error.is_for_a_module() { Remedy::RewriteInRedis } else { Remedy::SkipCommands };
     for_databases.unwrap_or_else(|| Unsupported {
         offset: command.offset,
         problem: printable(error),
-        remedy: Remedy::SkipCommands,
+        remedy,
         databases: available.try_into().unwrap_or(u32::MAX),
     })
 }

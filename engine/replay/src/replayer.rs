@@ -283,6 +283,10 @@ impl Dataset for Replayer {
         self.engine.effects().restart(on);
     }
 
+    fn can_be_commands(&mut self) -> bool {
+        self.store().module_records().is_empty()
+    }
+
     fn changes(&mut self) -> u64 {
         self.engine.data().changes
     }

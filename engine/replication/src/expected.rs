@@ -5,12 +5,13 @@ use amber_rdb::Version;
 use crate::{Features, Refusal, Replica};
 
 /// The versions in which replicas get snapshots, the most widely read first.
-const VERSIONS: [Version; 6] = [
+const VERSIONS: [Version; 7] = [
     Version::REDIS_6_2,
     Version::REDIS_7_0,
     Version::REDIS_7_2,
     Version::REDIS_7_4,
     Version::REDIS_8_6,
+    Version::REDIS_8_8,
     Version::VALKEY_9,
 ];
 
@@ -19,7 +20,7 @@ const VERSIONS: [Version; 6] = [
 pub struct Expected {
     /// `rdb-version`, unless that is `auto`.
     pub version: Option<Version>,
-    pub has_bloom: bool,
+    pub modules: Features,
 }
 
 impl Expected {
@@ -29,7 +30,7 @@ impl Expected {
             let redis_8 = Features::of_server(Version::REDIS_7_4) | Features::HSETEX;
             self.named_features()
                 | redis_8.when(replica.handshake.is_redis_8)
-                | Features::BLOOM_FILTERS.when(self.has_bloom)
+                | self.modules
                 | replica.proven
         })
     }
@@ -42,15 +43,17 @@ impl Expected {
         data_needs: Features,
     ) -> Result<Version, Refusal> {
         let known = self.features_of(replica);
-        let newest = Features::of_server(Version::REDIS_8_6).when(self.version.is_none());
+        let newest = Features::of_server(Version::REDIS_8_8).when(self.version.is_none());
         let may_try = replica.is_newcomer && replica.handshake.told_features().is_none();
-        let possible = known | (newest | Features::BLOOM_FILTERS).when(may_try);
+        // Redis exits on the data of a module that it lacks, so most modules are never tried.
+        let modules = Features::BLOOM | Features::VECTOR_SETS.when(replica.handshake.is_redis_8);
+        let possible = known | (newest | modules).when(may_try);
         if !possible.contains(data_needs) {
             return Err((data_needs - possible).refusal());
         }
         // A server that is older than it is taken for must fail here, and not skip writes later.
         let usual = known & (self.named_features() | Features::of_server(Version::REDIS_7_2));
-        let wanted = usual | (data_needs - Features::BLOOM_FILTERS - Features::SERVER_IN_LUA);
+        let wanted = usual | (data_needs - Features::beside_versions());
         let fits = |&version: &Version| {
             let loader = Features::of_server(version);
             loader.contains(wanted) && possible.contains(loader)

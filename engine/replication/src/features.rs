@@ -4,6 +4,7 @@
 //! acknowledging. So a replica must never be sent one.
 
 use amber_rdb::payload::Payload;
+use amber_rdb::support::Module;
 use amber_rdb::{Kind, Version};
 use amber_resp::{parse_command, parse_i64};
 use bstr::ByteSlice;
@@ -17,7 +18,7 @@ bitflags::bitflags! {
     /// What a server has beyond Redis 6.2. A server's name stands for its RDB version, and for
     /// the commands that came with it and have no flag of their own.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-    pub struct Features: u16 {
+    pub struct Features: u32 {
         const REDIS_7_0 = 1 << 0;
         const REDIS_7_2 = 1 << 1;
         const REDIS_7_4 = 1 << 2;
@@ -32,9 +33,16 @@ bitflags::bitflags! {
         const MSETEX = 1 << 8;
         /// Valkey's name `server`, in a function library.
         const SERVER_IN_LUA = 1 << 9;
-        const BLOOM_FILTERS = 1 << 10;
         /// Any command that the table does not name.
-        const AMBERKV = 1 << 11;
+        const AMBERKV = 1 << 10;
+
+        const BLOOM = 1 << 16;
+        const JSON = 1 << 17;
+        const TIME_SERIES = 1 << 18;
+        const SEARCH = 1 << 19;
+        const VECTOR_SETS = 1 << 20;
+        /// Every other module, so a server that has loaded the data of one has not shown this.
+        const OTHER_MODULES = 1 << 21;
     }
 }
 
@@ -55,6 +63,22 @@ impl Features {
         }
         let so_far = added.into_iter().filter(|(since, _)| since.number() <= version.number());
         so_far.map(|(_, features)| features).collect()
+    }
+
+    pub fn of_module(module: Module) -> Self {
+        match module {
+            Module::Bloom => Self::BLOOM,
+            Module::Json => Self::JSON,
+            Module::TimeSeries => Self::TIME_SERIES,
+            Module::Search => Self::SEARCH,
+            Module::VectorSets => Self::VECTOR_SETS,
+            Module::Other => Self::OTHER_MODULES,
+        }
+    }
+
+    /// Those that no version of a snapshot tells of.
+    pub(crate) fn beside_versions() -> Self {
+        Self::from_iter(Module::ALL.map(Self::of_module)) | Self::SERVER_IN_LUA
     }
 
     /// What it takes to load a function library.
@@ -136,7 +160,10 @@ impl Features {
                 })
             }
             (b"FUNCTION", _) => Self::REDIS_7_0,
-            ([b'B', b'F', b'.', ..], _) => Self::BLOOM_FILTERS,
+            (
+                b"ARSET" | b"ARMSET" | b"ARINSERT" | b"ARRING" | b"ARSEEK" | b"ARDEL" | b"ARDELRANGE",
+                _,
+            ) => Self::REDIS_8_8,
 
             (
                 b"SELECT" | b"PING" | b"REPLCONF" | b"PUBLISH" | b"CLUSTER" | b"EVAL" | b"EVALSHA"
@@ -154,7 +181,7 @@ impl Features {
                 | b"GEORADIUSBYMEMBER" | b"XDEL" | b"XACK" | b"XCLAIM",
                 _,
             ) => Self::empty(),
-            _ => Self::AMBERKV,
+            _ => Module::of_command(name).map_or(Self::AMBERKV, Self::of_module),
         }
     }
 
@@ -177,8 +204,12 @@ impl Features {
     fn for_payload(payload: &[u8]) -> Self {
         let Ok(payload) = Payload::verify(payload) else { return Self::AMBERKV };
         let kind = payload.value().and_then(|value| value.read()).map(|value| value.kind());
-        let is_of_a_module = matches!(kind, Ok(Kind::Module(_)));
-        Self::of_server(payload.version()) | Self::BLOOM_FILTERS.when(is_of_a_module)
+        let of_type = match kind {
+            Ok(Kind::Module(id)) => Self::of_module(Module::of_id(id)),
+            Ok(Kind::Array) => Self::REDIS_8_8,
+            _ => Self::empty(),
+        };
+        Self::of_server(payload.version()) | of_type
     }
 
     /// These if the condition holds, and otherwise none.
@@ -194,19 +225,33 @@ impl Features {
                 concat!("NOMASTERLINK The replica is not known to support ", $what, ". ", $way_out)
             };
         }
+        macro_rules! lacks_module {
+            ($what:literal, $name:literal) => {
+                concat!(
+                    lacks!($what, "If it is a Redis that does, add "),
+                    $name,
+                    " to replicas-have-modules on its primary"
+                )
+            };
+        }
         let texts = [
-            (
-                Self::BLOOM_FILTERS,
-                lacks!(
-                    "Bloom filters",
-                    "If it has the RedisBloom module, set replicas-have-bloom yes on its primary"
-                ),
-            ),
+            (Self::BLOOM, lacks_module!("Bloom filters and the other types of RedisBloom", "bf")),
+            (Self::JSON, lacks_module!("JSON", "ReJSON")),
+            (Self::TIME_SERIES, lacks_module!("time series", "timeseries")),
+            (Self::SEARCH, lacks_module!("search indexes", "search")),
+            (Self::VECTOR_SETS, lacks_module!("vector sets", "vectorset")),
+            (Self::OTHER_MODULES, lacks_module!("all modules whose data is carried", "others")),
             (
                 Self::VALKEY_9 | Self::SERVER_IN_LUA,
                 lacks!("what only Valkey has", "Use Valkey 9 or AmberKV as the replica"),
             ),
-            (Self::REDIS_8_8, lacks!("what came with Redis 8.8", "Use AmberKV as the replica")),
+            (
+                Self::REDIS_8_8,
+                lacks!(
+                    "what came with Redis 8.8, such as arrays",
+                    "If it is Redis 8.8 or later, set rdb-version 14 on its primary"
+                ),
+            ),
             (
                 Self::REDIS_8_6 | Self::HSETEX | Self::MSETEX,
                 lacks!(

@@ -166,7 +166,7 @@ impl Replicas {
         let replica = self.attached.get_mut(&peer).filter(|replica| !replica.handshake.is_tool());
         let Some(replica) = replica else { return Ok(None) };
         let version = self.expected.snapshot_for(replica, data_needs)?;
-        replica.to_prove = Features::of_server(version) | data_needs;
+        replica.to_prove = Features::of_server(version) | (data_needs - Features::OTHER_MODULES);
         Ok(Some(version))
     }
 

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use amber_rdb::support::Module;
+
+use crate::Features;
+
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ReplicationSettings {
@@ -19,6 +23,8 @@ pub struct ReplicationSettings {
     pub serves_stale_data: bool,
     /// Whether the replicas that are Redis have the RedisBloom module.
     pub replicas_have_bloom: bool,
+    /// Further modules that they have.
+    pub replicas_have_modules: Vec<Module>,
     /// For Sentinel.
     pub priority: u32,
     pub is_announced: bool,
@@ -37,6 +43,7 @@ impl Default for ReplicationSettings {
             is_read_only: true,
             serves_stale_data: true,
             replicas_have_bloom: false,
+            replicas_have_modules: Vec::new(),
             priority: 100,
             is_announced: true,
         }
@@ -46,6 +53,11 @@ impl Default for ReplicationSettings {
 impl ReplicationSettings {
     pub(crate) fn ping_period(&self) -> Duration {
         Duration::from_secs(self.ping_seconds.unsigned_abs())
+    }
+
+    pub fn modules_of_replicas(&self) -> Features {
+        let named = self.replicas_have_modules.iter().copied().map(Features::of_module);
+        Features::from_iter(named) | Features::BLOOM.when(self.replicas_have_bloom)
     }
 
     /// Whether writes depend on `min_replicas`.

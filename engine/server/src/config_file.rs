@@ -34,7 +34,7 @@ pub(crate) fn check(config: &Config) -> ExitCode {
         eprintln!("{}", problems.join("\n"));
         return ExitCode::FAILURE;
     }
-    if let Some(notice) = config.inert_notice(None) {
+    for notice in config.inert_notices(None) {
         println!("{notice}");
     }
     let log = if config.append_only { "on" } else { "off (appendonly no)" };

@@ -24,7 +24,7 @@ impl Stored<'_> {
             return None;
         }
         let mut digest = Digest::default();
-        digest.push(self.kind().name().as_bytes());
+        digest.push(self.type_name().as_bytes());
         match (self.value(), coverage) {
             (Value::String(bytes), Coverage::WhatRedisLogs) => push_string(&mut digest, bytes),
             (Value::String(bytes), Coverage::Everything) => digest.push(bytes),

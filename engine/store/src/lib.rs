@@ -11,6 +11,7 @@ mod eviction;
 mod key_digests;
 mod keyspace;
 mod library;
+mod module_records;
 mod murmur;
 mod offsets;
 mod own_keys;

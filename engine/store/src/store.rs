@@ -1,9 +1,10 @@
-//! All the data: the databases and the function libraries.
+//! All the data: the databases, the function libraries, and modules' records.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use amber_rdb::support::{Module, StoredRecord};
 use amber_resp::EffectOffset;
 
 use crate::digest::Digest;
@@ -83,6 +84,7 @@ pub struct Store {
     pub(crate) keyspaces: Vec<Keyspace>,
     /// The source of each function library, by its name.
     pub(crate) libraries: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub(crate) module_records: Vec<StoredRecord>,
     pub(crate) offsets: ChangeOffsets,
     pub(crate) events: Vec<Event>,
     pub(crate) reports_lookups: bool,
@@ -106,6 +108,7 @@ impl Store {
             upstream: Upstream::default(),
             keyspaces: (0..databases).map(|_| Keyspace::new(&settings)).collect(),
             libraries: BTreeMap::new(),
+            module_records: Vec::new(),
             offsets: ChangeOffsets::default(),
             events: Vec::new(),
             reports_lookups: false,
@@ -233,6 +236,10 @@ impl Store {
 
     pub fn flush(&mut self, db: usize) {
         self.offsets.change_all();
+        // Search indexes cover database 0, and Redis drops them with it.
+        if db == 0 {
+            self.drop_module_records(|record| Module::of_id(record.module()) == Module::Search);
+        }
         let old = std::mem::replace(&mut self.keyspaces[db], Keyspace::new(&self.settings));
         if old.table.len() > 0 {
             self.reclaim(old);
@@ -249,6 +256,7 @@ impl Store {
     pub fn replace_data(&mut self, other: Self) {
         self.settings.eviction.clock_steps = other.settings.eviction.clock_steps;
         *self.libraries_mut() = other.libraries;
+        self.module_records = other.module_records;
         self.upstream = other.upstream;
         self.own_keys = other.own_keys;
         let old = std::mem::replace(&mut self.keyspaces, other.keyspaces);
@@ -306,6 +314,9 @@ impl Store {
     pub fn digest(&self, now: Millis) -> u128 {
         let mut digest = Digest::default();
         self.libraries.values().for_each(|source| digest.push(source));
+        for record in &self.module_records {
+            digest.include(|digest| digest.push(record.bytes()));
+        }
         for db in 0..self.databases() {
             for stored in self.keys(db).filter(|stored| !stored.is_gone(now)) {
                 digest.include(|digest| {

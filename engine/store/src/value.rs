@@ -2,32 +2,34 @@
 
 use std::io::Write;
 
-use amber_rdb::support::ModuleType;
+use amber_rdb::support::{Carried, Module, ModuleType};
 use amber_rdb::{Element, Part, ValueReader, ValueWriter, Version, WriteError};
 
 use crate::compaction::{Compact, Cursor};
 use crate::digest::Digest;
 use crate::entry::{Content, Entry, Payload, prefetch};
+use crate::types::carried::CarriedValue;
 use crate::types::stream::Stream;
 use crate::{Limits, Millis, NEVER, WrongType};
 
 impl ValueKind {
-    /// What a value in a dump becomes; `None` if we have no such type.
-    fn of_saved(kind: amber_rdb::Kind) -> Option<Self> {
+    /// What an unread value in a dump becomes; `None` if we have no such type.
+    #[inline]
+    fn of_saved(value: &mut ValueReader<&[u8]>) -> Loaded<Self> {
         use amber_rdb::Kind as Saved;
-        match kind {
+        Ok(match value.kind() {
             Saved::String => Some(Self::String),
             Saved::List => Some(Self::List),
             Saved::Set => Some(Self::Set),
             Saved::SortedSet => Some(Self::SortedSet),
             Saved::Hash => Some(Self::Hash),
             Saved::Stream => Some(Self::Stream),
+            Saved::Array => Some(Self::Array),
+            Saved::Module(_) if Carried::of_value(value)?.is_some() => Some(Self::Carried),
             Saved::Module(module) => {
-                let known = ModuleType::of(module).filter(|known| known.reads(module.version()))?;
-                Self::named(known.name)
+                ModuleType::of(module).and_then(|known| Self::named(known.name))
             }
-            Saved::Array => None,
-        }
+        })
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -129,7 +131,7 @@ macro_rules! objects {
         impl ValueKind {
             const ALL: &[Self] = &[$(Self::$kind,)*];
 
-            /// The name that `TYPE` gives.
+            /// The name that `TYPE` gives, but for a carried value, which has its own.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$kind => $name,)* }
             }
@@ -176,7 +178,7 @@ macro_rules! objects {
             }
 
             fn load(reader: &mut ValueReader<&[u8]>, limits: &Limits) -> Loaded<Self> {
-                match ValueKind::of_saved(reader.kind()) {
+                match ValueKind::of_saved(reader)? {
                     $(Some(ValueKind::$kind) => Ok(<$type>::load(reader, limits)?.map(Self::$kind)),)*
                     _ => {
                         let cause = amber_rdb::Malformed("the server cannot hold this type");
@@ -234,7 +236,20 @@ macro_rules! all_objects {
             Hash(crate::types::hash::Hash) = "hash",
             SortedSet(crate::types::sorted_set::SortedSet) = "zset",
             Stream(Stream) = "stream",
+            Array(crate::types::array::Array) = "array",
+            Carried(CarriedValue) = "module",
             $($type(crate::types::$module::$type) = $name,)*
+        }
+
+        impl ValueKind {
+            /// The module that has this type in Redis.
+            #[inline]
+            pub(crate) fn module(self) -> Option<Module> {
+                match self {
+                    $(Self::$type => Some(Module::of_type($name.as_bytes())),)*
+                    _ => None,
+                }
+            }
         }
     };
 }
@@ -295,6 +310,11 @@ impl<'a> Stored<'a> {
         self.0.object().map_or(ValueKind::String, Object::kind)
     }
 
+    /// The name that `TYPE` gives.
+    pub fn type_name(self) -> &'a str {
+        self.as_type().map_or(self.kind().name(), CarriedValue::type_name)
+    }
+
     #[inline]
     pub fn as_string(self) -> Result<&'a [u8], WrongType> {
         match self.value() {
@@ -306,6 +326,15 @@ impl<'a> Stored<'a> {
     #[inline]
     pub fn as_type<T: Collection>(self) -> Result<&'a T, WrongType> {
         self.0.object().and_then(T::of).ok_or(WrongType)
+    }
+
+    /// `None` for another type, which holds no items. But a filter that is only carried may hold
+    /// any item, so it is an error.
+    pub fn as_filter<T: Collection>(self) -> Result<Option<&'a T>, WrongType> {
+        match self.as_type() {
+            Err(error) if self.type_name() == T::KIND.name() => Err(error),
+            found => Ok(found.ok()),
+        }
     }
 
     /// Bytes for a string, else elements.
@@ -355,7 +384,7 @@ impl<'a> Stored<'a> {
 
     pub(crate) fn digest(self, digest: &mut Digest, now: Millis) {
         digest.push(self.key());
-        digest.push(self.kind().name().as_bytes());
+        digest.push(self.type_name().as_bytes());
         digest.push(&self.expiry().unwrap_or(NEVER).to_le_bytes());
         match self.value() {
             Value::String(bytes) => digest.push(bytes),
@@ -368,6 +397,7 @@ impl<'a> Stored<'a> {
     pub(crate) fn newer_version(self) -> Option<Version> {
         match self.0.object()? {
             Object::Stream(stream) => stream.has_idempotency().then_some(Version::REDIS_8_6),
+            Object::Array(_) => Some(Version::REDIS_8_8),
             object => (ValueType::next_expiry(object) != NEVER).then_some(Version::REDIS_7_4),
         }
     }

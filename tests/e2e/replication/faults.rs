@@ -108,7 +108,7 @@ fn a_damaged_snapshot_is_not_taken_and_an_unknown_command_is_not_skipped() {
     wait_until("it says why", || r.text("INFO").contains("snapshot is not taken: damaged"));
     assert_eq!(keys(&replica), r#"["old"]"#);
 
-    for (bad, cause) in [("JSON.SET j . 1", "JSON.SET"), ("LPUSH new x", "WRONGTYPE")] {
+    for (bad, cause) in [("FT.CREATE j . 1", "FT.CREATE"), ("LPUSH new x", "WRONGTYPE")] {
         let (mut link, mut stream) = (serve_snapshot(&listener, &dump), Vec::new());
         for line in ["SET a 1", "MULTI", "SET b 1", bad, "EXEC", "SET c 1"] {
             amber_resp::write_command(&mut stream, &line.split(' ').collect::<Vec<_>>());

@@ -48,6 +48,8 @@ pub(super) fn replies_agree(request: &Request, ours: &Value, theirs: &Value) -> 
         "sort" | "sort_ro" if may_be_unsorted(request) => same_shape(ours, theirs),
         "ttl" | "expiretime" | "httl" | "hexpiretime" => near(ours, theirs, SLACK_MS / 1000),
         "pttl" | "pexpiretime" | "hpttl" | "hpexpiretime" => near(ours, theirs, SLACK_MS),
+        // The rest describes the layout.
+        "arinfo" => alike(&|reply| reply.to_string().split("directory-size").take(1).collect()),
         "xpending" => alike(&without_idle_column),
         "xinfo|stream" | "xinfo|consumers" => alike(&without_clocks),
         name if name.starts_with('z') || name.starts_with("bz") => {

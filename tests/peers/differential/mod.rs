@@ -1,6 +1,7 @@
 //! Random sequences go to AmberKV and to Redis 7.4. Replies, notifications and data must agree.
 
 mod agreement;
+mod arrays;
 mod primaries;
 
 use std::collections::BTreeMap;

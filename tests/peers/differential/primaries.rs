@@ -21,11 +21,7 @@ const STEPS_PER_ROUND: usize = 50;
 
 /// Why these commands, or these options of theirs, have no case.
 const LEFT_OUT: &[(&str, &[&str])] = &[
-    (
-        "AmberKV has no arrays",
-        &["ardel", "ardelrange", "arinsert", "armset", "arring", "arseek", "arset"],
-    ),
-    ("AmberKV has no vector sets", &["vadd", "vrem", "vsetattr"]),
+    ("AmberKV only carries vector sets", &["vadd", "vrem", "vsetattr"]),
     ("They need a cluster", &["trimslots", "cluster|flushslot"]),
     (
         "They cannot go with `STORE`, and without it nothing is written",

@@ -99,6 +99,11 @@ impl Generator {
         limits.split_whitespace().chain(["--save", "", "--appendfsync", "no"]).collect()
     }
 
+    /// Has this sequence draw mostly on `section`, whatever its seed.
+    pub fn dwell_on(&mut self, section: &'static str) {
+        self.focus = section;
+    }
+
     /// Whether this sequence draws mostly on a section that has `command`.
     pub fn dwells_on(&self, command: &str) -> bool {
         self.grammar.rules.iter().any(|rule| rule.section == self.focus && rule.command == command)

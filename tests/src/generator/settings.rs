@@ -18,7 +18,7 @@ const SETTINGS: &[(&str, &[&str])] = &[
     ("repeating-reply-limit", &["1mb", "512mb"]),
     ("glob-backtrack-limit", &["16", "1024"]),
     ("maxmemory-policy", &["noeviction", "allkeys-lru", "volatile-lfu"]),
-    ("rdb-version", &["auto", "9", "10", "11", "12", "13", "80"]),
+    ("rdb-version", &["auto", "9", "10", "11", "12", "13", "14", "80"]),
     ("rdbcompression", &["yes", "no"]),
     ("sanitize-dump-payload", &["yes", "no"]),
     ("script-memory-limit", &["0", "1mb"]),

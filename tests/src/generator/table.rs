@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Connection, Value};
 
-/// The flags of each command but `MIGRATE`, by names such as `get` and `xgroup|create`.
+/// The flags of each command but two, by names such as `get` and `xgroup|create`.
 #[derive(Debug, Clone)]
 pub struct CommandTable(BTreeMap<String, Vec<String>>);
 
@@ -14,6 +14,8 @@ impl CommandTable {
         table.add_rows(&connection.call("COMMAND"));
         // Random arguments would name hosts that are not the test's own.
         table.0.remove("migrate");
+        // No command makes what this one drops.
+        table.0.remove("module|droprecords");
         table
     }
 

@@ -1,5 +1,6 @@
 //! Runs the commands of a log. Nothing expires or is refused meanwhile: the log alone decides.
 
+use amber_rdb::support::Module;
 use amber_resp::Reply;
 use amber_store::{Millis, Mode, Prefetch, Store};
 use bstr::BString;
@@ -30,6 +31,14 @@ pub enum ReplayError {
     Failed { command: &'static str, error: Error },
     #[error("the command needs `databases` to be at least {}", u64::from(*.0) + 1)]
     Database(u32),
+}
+
+impl ReplayError {
+    /// Whether the command is a module's that is not built in.
+    pub fn is_for_a_module(&self) -> bool {
+        let Self::Unknown(name) = self else { return false };
+        Module::of_command(&name.to_ascii_uppercase()).is_some()
+    }
 }
 
 impl Engine {

@@ -144,7 +144,7 @@ impl Engine {
                     Some(Applied { offset, log_end: shared.effects.end(), wants_ack })
                 }
                 Err(error) => {
-                    let outdated = shared.replication.halt(error.to_string(), now);
+                    let outdated = shared.replication.halt(cause_of_halt(&error), now);
                     shared.close_peers(outdated);
                     None
                 }
@@ -219,4 +219,14 @@ impl Engine {
         }
         session
     }
+}
+
+fn cause_of_halt(error: &ReplayError) -> String {
+    if !error.is_for_a_module() {
+        return error.to_string();
+    }
+    format!(
+        "{error}. It is a module's. A full sync brings that module's data, but each such write \
+         halts the replica again, so the primary must take no more of them"
+    )
 }

@@ -36,6 +36,9 @@ fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn echo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.is_replay() {
+        super::server::replay_notice(cx, args[1]);
+    }
     cx.reply.bulk(args[1]);
     Ok(())
 }
@@ -119,7 +122,7 @@ fn describe_server(cx: &mut Context<'_>) {
     reply.bulk("id");
     reply.int(cx.session.id.into());
     ["mode", mode, "role", role, "modules"].iter().for_each(|text| reply.bulk(text));
-    reply.array(0);
+    super::server::reply_modules(reply);
 }
 
 /// Whether it can stand in a line of `CLIENT LIST` without passing for another field or line.

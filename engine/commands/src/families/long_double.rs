@@ -1,8 +1,8 @@
-//! The arithmetic of `INCRBYFLOAT` and `HINCRBYFLOAT`. Redis uses C's `long double`, which on
-//! x86-64 has 80 bits, so that 0.1 + 0.2 prints as 0.3. This gives the same text on any machine.
+//! The arithmetic of `INCRBYFLOAT`, `HINCRBYFLOAT` and `AROP`. Redis uses C's `long double`, which
+//! on x86-64 has 80 bits, so that 0.1 + 0.2 prints as 0.3. This gives the same text on any machine.
 
-use rustc_apfloat::ieee::X87DoubleExtended as Extended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended as Extended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 use crate::Error;
 
@@ -11,8 +11,8 @@ const TEXT_LIMIT: usize = 5 * 1024;
 /// A sum is printed to this many decimal places, less trailing zeros.
 const PLACES: u32 = 17;
 
-/// Never NaN.
-#[derive(Debug, Clone, Copy)]
+/// NaN only as the sum of opposite infinities.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct LongDouble(Extended);
 
 impl LongDouble {
@@ -41,6 +41,72 @@ impl LongDouble {
         }
         Ok(format(sum.0))
     }
+
+    /// Without its fraction, if it is within the range of 64 bits.
+    pub(super) fn whole_part(self) -> Option<i64> {
+        let range = Self::from(i64::MIN)..=Self::from(i64::MAX);
+        range.contains(&self).then(|| self.0.to_i128(64).value as i64)
+    }
+
+    /// As C's `%.17Lg` prints it: 17 significant digits, with an exponent only where they need one.
+    pub(super) fn significant_text(self) -> String {
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        if self.0.is_nan() {
+            return "nan".into();
+        } else if self.0.is_infinite() {
+            return format!("{sign}inf");
+        } else if self.0.is_zero() {
+            return format!("{sign}0");
+        }
+        let (digits, exponent) = significant_digits(self.0.abs());
+        let is_plain = (-4..PLACES as i32).contains(&exponent);
+        let point = if is_plain { exponent } else { 0 };
+        let padded = "0".repeat(point.min(0).unsigned_abs() as usize) + &digits;
+        let (whole, fraction) = padded.split_at(point.max(0) as usize + 1);
+        let number = format!("{sign}{whole}.{fraction}");
+        let number = number.trim_end_matches('0').trim_end_matches('.');
+        if is_plain { number.into() } else { format!("{number}e{exponent:+03}") }
+    }
+}
+
+impl std::ops::Add for LongDouble {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self((self.0 + other.0).value)
+    }
+}
+
+impl From<i64> for LongDouble {
+    fn from(number: i64) -> Self {
+        Self(Extended::from_i128(number.into()).value)
+    }
+}
+
+impl From<f64> for LongDouble {
+    fn from(number: f64) -> Self {
+        Self(Double::from_bits(number.to_bits().into()).convert(&mut false).value)
+    }
+}
+
+/// The first 17 digits of a positive number, rounded to even, and the power of ten of the first.
+fn significant_digits(value: Extended) -> (String, i32) {
+    // The library rounds ties up, so it is asked for more.
+    const ASKED: usize = 38;
+    const DROPPED: u128 = 10_u128.pow(ASKED as u32 - PLACES);
+    let text = format!("{value:.ASKED$}");
+    let (number, exponent) = text.split_once('E').unwrap_or((&text, "0"));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let all = [whole, fraction].concat();
+    let digits = all.trim_start_matches('0');
+    let exponent: i32 = exponent.parse().expect("the library prints a number");
+    let exponent = exponent + digits.len() as i32 - fraction.len() as i32 - 1;
+
+    let long: u128 = format!("{digits:0<ASKED$.ASKED$}").parse().expect("these are digits");
+    let kept = long / DROPPED;
+    let rounded = (kept + u128::from(long % DROPPED * 2 + kept % 2 > DROPPED)).to_string();
+    let has_carried = rounded.len() > PLACES as usize;
+    (rounded, exponent + i32::from(has_carried))
 }
 
 /// The quick way, for a few digits with or without a point.

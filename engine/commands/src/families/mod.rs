@@ -1,6 +1,7 @@
 //! The commands, one module for each family. A command is a row and a plain function.
 
 mod acl;
+mod arrays;
 mod bitmaps;
 mod bloom;
 mod client;
@@ -39,6 +40,7 @@ pub(crate) use server::whole_info;
 pub(crate) fn all() -> Vec<Family> {
     let families: &[fn() -> Family] = &[
         acl::family,
+        arrays::family,
         bitmaps::family,
         bloom::family,
         client::family,

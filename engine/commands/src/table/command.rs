@@ -134,6 +134,8 @@ bitflags! {
         const CMS = 1 << 26;
         const TOPK = 1 << 27;
         const TDIGEST = 1 << 28;
+        /// It has no commands here, and lets the users of a Redis with search be read.
+        const SEARCH = 1 << 29;
     }
 }
 

@@ -178,7 +178,7 @@ impl<'a> Converter<'a> {
                     let name = library_name(&source.text());
                     self.losses.note(Loss::Functions, format_args!("the library \"{name:.60}\""));
                 }
-                Record::ModuleAux(_) if self.keeps_modules => {
+                Record::ModuleAux(_) if self.keeps_modules || self.is_for_amberkv => {
                     let stored = reader.module_aux();
                     sinks.iter_mut().try_for_each(|sink| sink.writer.module_aux(stored))?;
                 }

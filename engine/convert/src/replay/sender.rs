@@ -327,12 +327,22 @@ fn lasting_length(
         Kind::SortedSet => "ZCARD",
         Kind::Hash => "HLEN",
         Kind::Stream => "XLEN",
+        Kind::Array => "ARCOUNT",
         _ => return Ok(None),
     };
     let (mut copy, mut count) = (value.peek()?.read()?, 0);
     if copy.kind() == Kind::Stream {
         while let Some(Part::StreamNode(node)) = copy.next_part()? {
             count += node.entries().count() as i64;
+        }
+    } else if copy.kind() == Kind::Array {
+        // A repeated index counts once. Servers write them in ascending order.
+        let mut highest = None;
+        while let Some(part) = copy.next_part()? {
+            if let Part::ArraySlot(index, _) = part {
+                count += i64::from(Some(index) > highest);
+                highest = highest.max(Some(index));
+            }
         }
     } else {
         copy.for_each_item(|item| {

@@ -112,7 +112,8 @@ impl Keeper {
                 (order, Purpose::Dump { cut, changes: data.changes(), replay_time })
             }
             SnapshotKind::Rewrite => {
-                let order = self.order_base(now);
+                let is_rdb = self.settings.rdb_base || !data.can_be_commands();
+                let order = self.order_base(is_rdb, now);
                 self.collect(data);
                 let purpose = self.cut_for(&order, data);
                 // The new segment must tell the position, even if no write follows.
@@ -125,10 +126,10 @@ impl Keeper {
     }
 
     /// An order for a base, which changes nothing yet. See [`replace_log`](Self::replace_log).
-    pub(crate) fn order_base(&mut self, now: Now) -> Order {
+    pub(crate) fn order_base(&mut self, is_rdb: bool, now: Now) -> Order {
         let id = self.draw_id();
         let label = BaseLabel { time_ms: self.log.stamps.stamp(now), next: SegmentId::new(id) };
-        let format = match self.settings.rdb_base {
+        let format = match is_rdb {
             true => SnapshotFormat::RdbBase(label),
             false => SnapshotFormat::CommandBase { label, timestamp: self.settings.timestamps },
         };

@@ -18,7 +18,8 @@ impl StagedBase {
     /// `None` if the log is off.
     pub fn order(keeper: &mut Keeper, now: Now) -> Option<Self> {
         (keeper.mode() != Mode::Off).then(|| {
-            let order = keeper.order_base(now);
+            // The data is not known yet, and only RDB holds all that it may have.
+            let order = keeper.order_base(true, now);
             // No process has such a number.
             let tag = keeper.draw_id() as u32 | 1 << 31;
             Self { order, tag }

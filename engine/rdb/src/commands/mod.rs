@@ -1,5 +1,6 @@
 //! A dump's records as the commands that rebuild them.
 
+mod array;
 mod sink;
 mod stream;
 
@@ -55,7 +56,7 @@ impl<C: CommandSink> Rebuilder<C> {
         self.commands.send(&[b"SCRIPT", b"LOAD", source])
     }
 
-    /// An array or a module's value becomes a `RESTORE`, in the version of its dump.
+    /// A module's value becomes a `RESTORE`, in the version of its dump.
     pub fn key<S: Source>(
         &mut self,
         key: &Key<'_>,
@@ -81,7 +82,8 @@ impl<C: CommandSink> Rebuilder<C> {
                 }
                 raw => stream::export(&mut self.commands, name, raw)?,
             },
-            Kind::Array | Kind::Module(_) => self.restore(name, value.raw()?)?,
+            Kind::Array => array::export(&mut self.commands, name, value)?,
+            Kind::Module(_) => self.restore(name, value.raw()?)?,
         }
         if let Some(at) = key.header.expires_at {
             self.commands.send(&[b"PEXPIREAT", name, &Element::Int(at).text()])?;

@@ -4,7 +4,7 @@ use super::packed::{BAD_FIELD_EXPIRY, BAD_SCORE, Packing, Shape, Unpacker};
 use super::stream::StreamReader;
 use super::strings::Span;
 use super::{Input, Source, Strings};
-use crate::format::{MAX_FIELD_EXPIRY, container, module_tag, value_type as ty};
+use crate::format::{MAX_FIELD_EXPIRY, array_tag, container, module_tag, value_type as ty};
 use crate::listpack::ListpackRef;
 use crate::stream::{Idempotency, Node};
 use crate::{
@@ -254,9 +254,11 @@ impl<S: Source> ValueReader<S> {
     fn array_header(&mut self) -> Result<(Kind, Layout, u64), Error> {
         let input = &mut self.strings.input;
         let slots = input.length()?;
-        match input.length()? {
-            0 => Ok((Kind::Array, Layout::ArraySlot, slots)),
-            1 => Ok((Kind::Array, Layout::ArrayCursor { cursor: input.length()?, slots }, 1)),
+        match (slots, input.length()?) {
+            (1.., 0) => Ok((Kind::Array, Layout::ArraySlot, slots)),
+            (1.., 1) if let cursor @ ..=crate::MAX_ARRAY_INDEX = input.length()? => {
+                Ok((Kind::Array, Layout::ArrayCursor { cursor, slots }, 1))
+            }
             _ => Err(Error::new(self.start, Malformed("an array has a broken header"))),
         }
     }
@@ -417,13 +419,18 @@ impl<S: Source> ValueReader<S> {
         let offset = self.offset();
         let input = &mut self.strings.input;
         let index = input.length()?;
+        if index > crate::MAX_ARRAY_INDEX {
+            return Err(Error::new(offset, Malformed("an array's index is out of range")));
+        }
         let value = match input.length()? {
-            0 | 3 => {
+            array_tag::TEXT | array_tag::SHORT_TEXT => {
                 let span = self.strings.read()?;
                 ArrayValue::Element(self.strings.element(span))
             }
-            1 => ArrayValue::Element(Element::Int(i64::from_le_bytes(input.array()?))),
-            2 => ArrayValue::Double(f64::from_le_bytes(input.array()?)),
+            array_tag::INTEGER => {
+                ArrayValue::Element(Element::Int(i64::from_le_bytes(input.array()?)))
+            }
+            array_tag::DOUBLE => ArrayValue::Double(f64::from_le_bytes(input.array()?)),
             _ => return Err(Error::new(offset, Malformed("an array's slot has an unknown tag"))),
         };
         Ok(Part::ArraySlot(index, value))

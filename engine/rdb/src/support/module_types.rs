@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use super::Module;
 use crate::{Error, ModuleId, ModuleItem, Part, Source, ValueReader};
 
 /// The one list of them. A row here is all that the store, the loader and the tools need: the type
-/// under `types` in `amber-store`, its name in a dump, and which of its values can be held.
+/// under `types` in `amber-store`, its name in a dump, and which of its values are understood.
 ///
 /// It hands its rows to the macro `$then`, since this crate cannot name the store's types.
 #[macro_export]
@@ -45,7 +46,7 @@ pub struct ModuleType {
     foreign_variant: Option<ForeignVariant>,
 }
 
-/// Values that cannot be held, and are known by the number in one of their first fields.
+/// Values that are only carried, and are known by the number in one of their first fields.
 struct ForeignVariant {
     plural: &'static str,
     field: usize,
@@ -53,6 +54,14 @@ struct ForeignVariant {
 }
 
 impl ModuleType {
+    pub(super) fn all() -> &'static [Self] {
+        MODULE_TYPES
+    }
+
+    pub(super) fn module(&self) -> Module {
+        Module::of_type(self.name.as_bytes())
+    }
+
     /// The row of that name, whatever the encoding.
     pub fn of(module: ModuleId) -> Option<&'static Self> {
         let name = module.name();
@@ -63,7 +72,7 @@ impl ModuleType {
         self.encodings.contains(&encoding)
     }
 
-    /// What to call values like this one, if it cannot be held. It stays unread.
+    /// What to call values like this one, if it is only carried. It stays unread.
     pub(super) fn foreign_variant_of<S: Source>(
         &self,
         value: &mut ValueReader<S>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::BString;
 
-use super::{Foreign, MAX_DATABASES, Remedy, Unsupported};
+use super::{Carried, Foreign, MAX_DATABASES, Remedy, Unsupported};
 use crate::{Error, Record, Source};
 
 /// Past this many, more types of modules go unnamed.
@@ -12,10 +12,11 @@ const MAX_NAMED_KINDS: usize = 100;
 const MAX_NAME_KEPT: usize = 4096;
 const MAX_NAME_SHOWN: usize = 200;
 
-/// The databases that a dump uses, and its foreign data.
+/// The databases that a dump uses, its foreign data, and what of it would be carried.
 #[derive(Debug, Default)]
 pub struct Needs {
     foreign: BTreeMap<Foreign, Found>,
+    carried: BTreeMap<Carried, Found>,
     /// The first key of the highest database.
     highest: Option<Found>,
 }
@@ -44,7 +45,9 @@ impl Needs {
             self.highest = Some(Found::once(record, offset));
         }
         if let Some(foreign) = foreign {
-            self.add(foreign, Found::once(record, offset));
+            add(&mut self.foreign, foreign, Found::once(record, offset));
+        } else if let Some(carried) = Carried::of_record(record)? {
+            add(&mut self.carried, carried, Found::once(record, offset));
         }
         Ok(foreign.is_none())
     }
@@ -55,7 +58,10 @@ impl Needs {
             self.highest = next.highest;
         }
         for (foreign, found) in next.foreign {
-            self.add(foreign, found);
+            add(&mut self.foreign, foreign, found);
+        }
+        for (carried, found) in next.carried {
+            add(&mut self.carried, carried, found);
         }
     }
 
@@ -67,6 +73,10 @@ impl Needs {
 
     pub fn foreign(&self) -> impl Iterator<Item = (Foreign, &Found)> {
         self.foreign.iter().map(|(&foreign, found)| (foreign, found))
+    }
+
+    pub fn carried(&self) -> impl Iterator<Item = (Carried, &Found)> {
+        self.carried.iter().map(|(&carried, found)| (carried, found))
     }
 
     /// Why a server with that many databases refuses the dump, if it does. The remedy covers all
@@ -90,15 +100,14 @@ impl Needs {
         let remedy = Remedy::MoreDatabases { available };
         Some(Unsupported { offset: first.offset, problem, remedy, databases })
     }
+}
 
-    fn add(&mut self, foreign: Foreign, found: Found) {
-        let is_of_a_module = matches!(foreign, Foreign::ModuleValue(_) | Foreign::ModuleAux(_));
-        let has_room = self.foreign.len() < MAX_NAMED_KINDS || !is_of_a_module;
-        match self.foreign.get_mut(&foreign) {
-            Some(earlier) => earlier.count += found.count,
-            None if has_room => drop(self.foreign.insert(foreign, found)),
-            None => {}
-        }
+fn add<K: Ord>(kinds: &mut BTreeMap<K, Found>, kind: K, found: Found) {
+    let has_room = kinds.len() < MAX_NAMED_KINDS;
+    match kinds.get_mut(&kind) {
+        Some(earlier) => earlier.count += found.count,
+        None if has_room => drop(kinds.insert(kind, found)),
+        None => {}
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::ModuleType;
-use crate::{Cause, Error, Key, KeyMetadata, Kind, ModuleId, Record, Source, ValueReader};
+use crate::{Cause, Error, Key, KeyMetadata, Kind, Record, Source, ValueReader};
 
 /// How many databases a server has unless it is told otherwise.
 pub const DEFAULT_DATABASES: u32 = 16;
@@ -13,19 +12,6 @@ pub const MAX_DATABASES: u32 = 1 << 20;
 /// Sound data that AmberKV cannot hold under any settings. It displays as a plural.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Foreign {
-    Array,
-    VectorSet,
-    ModuleValue(ModuleId),
-    /// A [`ModuleType`] that is held in other encodings.
-    ModuleEncoding {
-        plural: &'static str,
-        encoding: u16,
-    },
-    /// A [`ModuleType`] that is held with other options.
-    ModuleVariant {
-        plural: &'static str,
-    },
-    ModuleAux(ModuleId),
     KeyMetadata,
     SlotImport,
     LongName,
@@ -38,11 +24,11 @@ impl Foreign {
     pub fn of_record<S: Source>(record: &mut Record<'_, S>) -> Result<Option<Self>, Error> {
         Ok(match record {
             Record::Key(key, value) => return Self::of_key(key, value),
-            Record::ModuleAux(module) => Some(Self::ModuleAux(*module)),
             Record::SlotImport => Some(Self::SlotImport),
             Record::Aux { .. }
             | Record::SelectDb(_)
             | Record::SizeHint { .. }
+            | Record::ModuleAux(_)
             | Record::Function(_) => None,
         })
     }
@@ -64,42 +50,15 @@ impl Foreign {
     #[inline]
     pub fn of_value<S: Source>(value: &mut ValueReader<S>) -> Result<Option<Self>, Error> {
         Ok(match value.kind() {
-            Kind::String | Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash | Kind::Stream => {
-                None
-            }
-            Kind::Array => Some(Self::Array),
-            Kind::Module(module) => return Self::of_module(module, value),
-        })
-    }
-
-    #[cold]
-    fn of_module<S: Source>(
-        module: ModuleId,
-        value: &mut ValueReader<S>,
-    ) -> Result<Option<Self>, Error> {
-        let encoding = module.version();
-        Ok(match ModuleType::of(module) {
-            None if module.is_vector_set() => Some(Self::VectorSet),
-            None => Some(Self::ModuleValue(module)),
-            Some(known) if !known.reads(encoding) => {
-                Some(Self::ModuleEncoding { plural: known.plural, encoding })
-            }
-            Some(known) => {
-                known.foreign_variant_of(value)?.map(|plural| Self::ModuleVariant { plural })
-            }
+            Kind::String | Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash => None,
+            Kind::Stream | Kind::Array | Kind::Module(_) => None,
         })
     }
 
     /// The word after `convert --drop` that leaves it out. Without one, it takes a filter of keys.
     pub fn dropped_as(self) -> Option<&'static str> {
         match self {
-            Self::Array => Some("arrays"),
-            Self::VectorSet => Some("vector-sets"),
-            Self::ModuleValue(_)
-            | Self::ModuleEncoding { .. }
-            | Self::ModuleVariant { .. }
-            | Self::ModuleAux(_)
-            | Self::KeyMetadata => Some("modules"),
+            Self::KeyMetadata => Some("modules"),
             Self::SlotImport => Some("slot-imports"),
             Self::LongName | Self::FarDatabase => None,
         }
@@ -109,14 +68,6 @@ impl Foreign {
 impl fmt::Display for Foreign {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Array => write!(f, "arrays"),
-            Self::VectorSet => write!(f, "vector sets"),
-            Self::ModuleValue(module) => write!(f, "values of the module type {module}"),
-            Self::ModuleEncoding { plural, encoding } => {
-                write!(f, "{plural} in encoding {encoding}")
-            }
-            Self::ModuleVariant { plural } => f.write_str(plural),
-            Self::ModuleAux(module) => write!(f, "data of the module type {module}, outside keys"),
             Self::KeyMetadata => write!(f, "metadata that a module attached to keys"),
             Self::SlotImport => write!(f, "an unfinished import of cluster slots"),
             Self::LongName => write!(f, "names of 4 GiB or more"),

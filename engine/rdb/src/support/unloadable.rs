@@ -26,7 +26,7 @@ impl From<Error> for Unloadable {
     }
 }
 
-/// Intact, but not for this server: a module's type, an unknown command, a database too many.
+/// Intact, but not for this server: a module's metadata, an unknown command, a database too many.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot load what is at byte {offset}: {problem}")]
 pub struct Unsupported {
@@ -46,6 +46,8 @@ pub enum Remedy {
     Drop(String),
     /// Convert a log without the commands that fail.
     SkipCommands,
+    /// The same, or have Redis turn its modules' commands into data, which can be carried.
+    RewriteInRedis,
     /// No option of a conversion names them.
     RemoveKeys,
     /// Our tools cannot read it either.
@@ -71,12 +73,22 @@ impl Unsupported {
                 "what AmberKV cannot hold, and the commands that then fail",
                 format!(" --drop {words}"),
             ),
-            Remedy::SkipCommands => ("the commands that fail", String::new()),
+            Remedy::SkipCommands | Remedy::RewriteInRedis => {
+                ("the commands that fail", String::new())
+            }
             _ => return self.way_without_converting(),
         };
         let databases = self.many_databases(" --databases ", "");
+        let without_loss = match self.remedy {
+            Remedy::RewriteInRedis => {
+                "To keep the module's data, start the Redis that wrote the log, stop the clients \
+                 that use the module, and run `BGREWRITEAOF` under `aof-use-rdb-preamble yes`. When \
+                 that has finished, stop Redis. AmberKV then carries the data, without its commands. "
+            }
+            _ => "",
+        };
         format!(
-            "To make a new data folder without {left_out}, run `aof-tools convert {} --to amberkv\
+            "{without_loss}To make a new data folder without {left_out}, run `aof-tools convert {} --to amberkv\
              {drop} --skip-failing{databases} --format aof -o converted`. Then start the server with \
              `--dir converted{databases}`.",
             shell_word(path),

@@ -1,5 +1,6 @@
 //! The writer. It takes no lock and logs nothing, so a forked child can run it.
 
+mod array;
 mod file;
 mod output;
 mod relabel;

@@ -40,7 +40,9 @@ fn a_command_needs_what_its_options_need_and_not_what_its_values_say() {
         ("HPEXPIREAT h 70368744177664 FIELDS 1 f", Features::FIELD_TTLS | Features::VALKEY_9),
         ("FUNCTION LOAD server.register_function()", Features::REDIS_7_0 | Features::SERVER_IN_LUA),
         ("SPUBLISH c m", Features::empty()),
-        ("MULTI; SPUBLISH c m; bf.add f x; EXEC", Features::REDIS_7_0 | Features::BLOOM_FILTERS),
+        ("MULTI; SPUBLISH c m; bf.add f x; EXEC", Features::REDIS_7_0 | Features::BLOOM),
+        ("TDIGEST.BYREVRANK t 1; json.set k $ 1", Features::BLOOM | Features::JSON),
+        ("TS.ADD k 1 1; ARSET a 0 x", Features::TIME_SERIES | Features::REDIS_8_8),
         ("INVENTED-LATER k", Features::AMBERKV),
     ];
     for (lines, needed) in cases {
@@ -74,6 +76,26 @@ fn what_a_replica_has_loaded_counts_for_as_long_as_it_holds_the_data() {
     server.attach(A, psync(A, None), at(0)).unwrap();
     let version = server.replicas_mut().choose_snapshot(A, Features::empty());
     assert_eq!(version, Ok(Some(Version::REDIS_7_2)));
+}
+
+#[test]
+fn a_module_is_sent_only_to_a_replica_that_is_said_to_have_it() {
+    let mut server = server(0, ReplicationSettings::default());
+    let data_needs = Features::JSON | Features::OTHER_MODULES;
+    let request = || SyncRequest { data_needs, ..psync(A, None) };
+    assert!(server.attach(A, request(), at(0)).is_err());
+
+    server.replicas_mut().expect(crate::Expected { version: None, modules: data_needs });
+    server.attach(A, request(), at(0)).unwrap();
+    server.replicas_mut().choose_snapshot(A, data_needs).unwrap();
+    server.begin_snapshot([A]);
+
+    // Loading has shown that it has JSON, but not that it has every other module.
+    server.replicas_mut().expect(crate::Expected::default());
+    server.push_effects(&stream("JSON.SET k $ 1"), 0, 0);
+    assert_eq!(server.flush(|_, _| {}), ToClose::default());
+    server.push_effects(&stream("GRAPH.QUERY k q"), 0, 0);
+    assert_eq!(server.flush(|_, _| panic!("it is sent the write")), ToClose(vec![A]));
 }
 
 #[test]

@@ -11,9 +11,10 @@ use amber_config::{
     FindIncluded, Reader, Statement, as_path, comment_hint, find_on_disk, read_all, read_file,
     split_lines, wrong_count,
 };
+use amber_rdb::support::Module;
 
 use super::directive::{Directive, Words};
-use super::{Config, options, table, unknown};
+use super::{Config, modules, options, table, unknown};
 
 const COMMAND_LINE: &str = "the command line";
 
@@ -38,6 +39,8 @@ pub(super) struct Loader {
     pub(super) included_users: Vec<UserLine>,
     /// Whether the data folder is the same wherever the server is started.
     pub(super) has_absolute_folder: bool,
+    /// The directives that have had a line of their own.
+    given: HashSet<&'static str>,
     /// What earlier lines gave the directives whose lines add up.
     accumulated: HashMap<&'static str, Vec<u8>>,
 }
@@ -102,9 +105,14 @@ impl Loader {
                 renamed.map_err(|cause| format!("rename-command: {cause}"))
             }
             ("rename-command", _) => Err(wrong_count("rename-command", "two names", values)),
-            ("loadmodule", _) => Err("loadmodule: modules cannot be loaded. Bloom filters are \
-                built in; remove the line if your data needs no other module"
-                .into()),
+            ("loadmodule", [path, arguments @ ..]) => {
+                self.load_module(path, arguments).map_err(|cause| format!("loadmodule: {cause}"))
+            }
+            ("loadmodule", _) => Err(wrong_count("loadmodule", "a path", values)),
+            (name, [_, ..]) if modules::is_search_directive(name) => {
+                self.config.asks_for_search = true;
+                Ok(())
+            }
             ("sentinel", _) => Err("sentinel: this server is no Sentinel; run Redis's".into()),
             (other, _) => match table::find(other) {
                 Some(directive) => self.set(directive, statement),
@@ -114,6 +122,20 @@ impl Loader {
             },
         };
         outcome.map_err(|problem| format!("{place}: {problem}"))
+    }
+
+    /// A directive's own line counts for more than an argument, wherever it is. So what
+    /// `CONFIG REWRITE` writes always holds.
+    fn load_module(&mut self, path: &[u8], arguments: &[Vec<u8>]) -> Result<(), String> {
+        let module = modules::module_at(path)?;
+        self.config.asks_for_search |= module == Module::Search;
+        for (directive, value) in modules::settings_of(module, arguments)? {
+            if !self.given.contains(directive.name) {
+                let outcome = directive.field.set(&mut self.config, value);
+                outcome.map_err(|cause| format!("{}: {cause}", directive.name))?;
+            }
+        }
+        Ok(())
     }
 
     fn set(&mut self, directive: &Directive, statement: &Statement) -> Result<(), String> {
@@ -141,6 +163,7 @@ impl Loader {
         if directive.words == Words::Accumulated {
             self.accumulated.insert(directive.name, value);
         }
+        self.given.insert(directive.name);
         if statement.is_included {
             self.included_directives.insert(directive.name);
         }

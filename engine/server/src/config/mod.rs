@@ -5,6 +5,7 @@ mod directive;
 mod draft;
 mod load;
 mod manuals;
+mod modules;
 mod options;
 mod output_limits;
 mod reference;
@@ -78,6 +79,8 @@ pub(crate) struct Config {
     pub(crate) engine: amber_commands::Settings,
     /// The values of directives that have no effect here.
     inert: BTreeMap<&'static str, Vec<u8>>,
+    /// Whether a line loads the search module, or gives it a setting.
+    asks_for_search: bool,
 }
 
 /// Of a cluster's node.
@@ -159,6 +162,7 @@ impl Default for Config {
             persist: amber_persist::Settings { save_rules, ..Default::default() },
             engine: amber_commands::Settings::default(),
             inert: BTreeMap::new(),
+            asks_for_search: false,
         }
     }
 }
@@ -226,13 +230,17 @@ impl Config {
 
     /// Says once of each directive that is given and has no effect, that it has none.
     pub(crate) fn report_inert(&self, before: Option<&Self>) {
-        if let Some(notice) = self.inert_notice(before) {
-            tracing::warn!("{notice}");
-        }
+        self.inert_notices(before).for_each(|notice| tracing::warn!("{notice}"));
+    }
+
+    pub(crate) fn inert_notices(&self, before: Option<&Self>) -> impl Iterator<Item = String> {
+        let of_search = self.asks_for_search && before.is_none();
+        let of_search = of_search.then(|| modules::SEARCH_IS_MISSING.into());
+        self.inert_notice(before).into_iter().chain(of_search)
     }
 
     /// One line, as a stock file has dozens of them.
-    pub(crate) fn inert_notice(&self, before: Option<&Self>) -> Option<String> {
+    fn inert_notice(&self, before: Option<&Self>) -> Option<String> {
         let is_new = |name: &&str| before.is_none_or(|before| !before.inert.contains_key(name));
         let names: Vec<_> = self.inert.keys().copied().filter(is_new).collect();
         (!names.is_empty()).then(|| {

@@ -29,6 +29,10 @@ impl Dataset for Data<'_> {
         self.engine.record_effects(on);
     }
 
+    fn can_be_commands(&mut self) -> bool {
+        self.engine.store.module_records().is_empty()
+    }
+
     fn changes(&mut self) -> u64 {
         self.engine.changes
     }
@@ -98,4 +102,18 @@ pub(super) fn log_expired_keys(Tally { expired, overdue, .. }: Tally) {
              a later command has renewed them"
         );
     }
+}
+
+pub(super) fn log_carried_data(store: &mut Store) {
+    let counts = store.count_carried();
+    if counts.is_empty() {
+        return;
+    }
+    let kinds = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{kind}: {count}")));
+    tracing::warn!(
+        "Carrying modules' data, whose commands are missing here: {}. It is saved and replicated \
+         unchanged. DEL removes such a key, and MODULE DROPRECORDS what is outside keys (see \
+         docs/data-types.md)",
+        kinds.join("; ")
+    );
 }

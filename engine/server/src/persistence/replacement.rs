@@ -5,7 +5,7 @@ use amber_persist::{Expired, Loader, SnapshotError, StagedBase};
 use amber_rdb::support::Unloadable;
 use amber_replay::Replayer;
 
-use super::data::replayer_for;
+use super::data::{log_carried_data, replayer_for};
 use super::driver::{Driver, now};
 
 /// It needs no lock. Dropping it leaves nothing behind.
@@ -36,7 +36,9 @@ impl Replacement {
     }
 
     pub(crate) fn load(&mut self, dump: &[u8]) -> Result<(), Unloadable> {
-        self.replayer.load_snapshot(dump, Expired::Keep).map(drop)
+        self.replayer.load_snapshot(dump, Expired::Keep)?;
+        log_carried_data(self.replayer.store());
+        Ok(())
     }
 
     pub(crate) fn write_base(&mut self) -> Result<(), SnapshotError> {

@@ -13,7 +13,7 @@ use amber_time::Now;
 
 use super::OpenFolder;
 use super::commit::Commits;
-use super::data::{for_each_key, log_expired_keys, replayer_for};
+use super::data::{for_each_key, log_carried_data, log_expired_keys, replayer_for};
 use super::driver::{Driver, now};
 use super::info::Forks;
 use super::running_redis::refuse_shared_folder;
@@ -81,8 +81,9 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     let history = replayer.position().map_or(History::Continues, History::At);
     let identity = replayer.identity();
     let stored_identity = replayer.stored_identity();
-    let (store, last_load) = replayer.into_parts();
+    let (mut store, last_load) = replayer.into_parts();
     log_expired_keys(last_load);
+    log_carried_data(&mut store);
     if !key_delay.is_zero() {
         tokio::time::sleep(for_each_key(&store, key_delay)).await;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use amber_rdb::support::{Foreign, Needs};
+use amber_rdb::support::{Carried, Needs};
 use amber_rdb::{Error, Kind, Malformed, Reader, Record, ValueReader};
 
 use crate::value::ValueType;
@@ -39,11 +39,11 @@ pub fn inspect(file: &[u8]) -> Result<Inspected, Error> {
     }
 }
 
-/// The reader sees only items in a module's value. If the value is of a type that we hold, this
+/// The reader sees only items in a module's value. If the value is of a type that we understand, this
 /// reads it as loading does. Any other value stays unread.
 #[inline]
 pub fn verify_module_value(value: &mut ValueReader<&[u8]>) -> Result<(), Error> {
-    if matches!(value.kind(), Kind::Module(_)) && Foreign::of_value(value)?.is_none() {
+    if matches!(value.kind(), Kind::Module(_)) && Carried::of_value(value)?.is_none() {
         Object::load(value, &Limits::default())?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use amber_rdb::support::{Foreign, Unloadable};
+use amber_rdb::support::{Foreign, StoredRecord, Unloadable};
 use amber_rdb::{Checksum, Key, Malformed, Record, Section, Sections, ValueReader, Version};
 use bstr::BString;
 
@@ -61,7 +61,7 @@ impl From<amber_rdb::Error> for Stop {
     }
 }
 
-/// Adds a dump's keys and libraries to `store`. After an error the store has some of them, and is
+/// Adds a dump's keys, libraries and modules' records to `store`. After an error the store has some of them, and is
 /// not to be served. `progress` is told how many bytes are done, from any thread.
 pub fn load(
     file: &[u8],
@@ -149,6 +149,7 @@ struct Decoded {
     keys: Vec<DecodedKey>,
     size_hints: Vec<(usize, u64)>,
     libraries: Vec<(u64, Vec<u8>)>,
+    module_records: Vec<StoredRecord>,
     aux: Vec<(BString, BString)>,
     expired: usize,
     end: u64,
@@ -181,6 +182,9 @@ impl Decoder {
                 }
                 Some(Record::Aux { name, value }) => {
                     decoded.aux.push(((*name.text()).into(), (*value.text()).into()));
+                }
+                Some(Record::ModuleAux(module)) => {
+                    decoded.module_records.push(StoredRecord::new(module, reader.module_aux()));
                 }
                 Some(Record::SlotImport) if self.options.takes_slot_imports => {}
                 Some(mut other) => {
@@ -242,6 +246,7 @@ struct Inserter<'a> {
     options: LoadOptions,
     /// How many more keys the size hints may claim, going by the file's size.
     plausible_keys: usize,
+    module_records: Vec<StoredRecord>,
     aux: BTreeMap<BString, BString>,
     keys: usize,
     expired: usize,
@@ -267,6 +272,7 @@ impl<'a> Inserter<'a> {
             store,
             options,
             plausible_keys,
+            module_records: Vec::new(),
             aux,
             keys: 0,
             expired: 0,
@@ -312,6 +318,7 @@ impl<'a> Inserter<'a> {
         for (name, value) in &decoded.aux {
             self.store.upstream.note_aux_field(name, value);
         }
+        self.module_records.extend(decoded.module_records);
         self.aux.extend(decoded.aux);
         self.keys += decoded.keys.len();
         self.expired += decoded.expired;
@@ -349,6 +356,7 @@ impl<'a> Inserter<'a> {
             return Err(error);
         }
         let (version, checksum) = self.footer.expect("without an error, the last section was read");
+        self.store.add_module_records(std::mem::take(&mut self.module_records));
         let mut aux = std::mem::take(&mut self.aux);
         let own = aux.remove(&BString::from(own_keys::AUX_FIELD)).unwrap_or_default();
         for (db, key) in own_keys::decode(&own) {

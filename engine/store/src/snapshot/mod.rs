@@ -18,8 +18,8 @@ use crate::{Store, Stored, ValueKind};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Format {
-    /// If none is chosen: 11, which Redis 7.2+ and every Valkey load; 12 for field TTLs; or 13
-    /// for the state of idempotent `XADD`.
+    /// If none is chosen: 11, which Redis 7.2+ and every Valkey load; 12 for field TTLs; 13
+    /// for the state of idempotent `XADD`; or 14 for arrays.
     pub version: Option<Version>,
     pub compress: bool,
     pub checksum: bool,
@@ -57,6 +57,7 @@ impl Format {
 
 fn holds_all(version: Version, store: &Store) -> bool {
     let holds = |stored: Stored<'_>| match stored.newer_version() {
+        Some(Version::REDIS_8_8) => version.has_arrays(),
         Some(Version::REDIS_8_6) => version.has_redis_8_state(),
         Some(_) => version.has_field_ttls(),
         None => stored.kind() != ValueKind::Stream || version.has_stream_counters(),

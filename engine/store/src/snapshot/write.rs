@@ -48,6 +48,9 @@ pub fn write_with_progress<W: Write>(
     if let Some(keys) = store.describe_own_keys() {
         writer.aux(own_keys::AUX_FIELD, Element::new(&keys))?;
     }
+    for record in store.module_records.iter().filter(|record| record.precedes_keys()) {
+        writer.module_aux(record.bytes())?;
+    }
     for source in store.libraries.values() {
         writer.function(source)?;
     }
@@ -72,6 +75,9 @@ pub fn write_with_progress<W: Write>(
             }
             on_written(batch.len());
         }
+    }
+    for record in store.module_records.iter().filter(|record| !record.precedes_keys()) {
+        writer.module_aux(record.bytes())?;
     }
     writer.finish_with_crc()
 }

@@ -1,6 +1,8 @@
 //! The value types. Each has a compact encoding for small values and a scalable one for large.
 
+pub mod array;
 pub mod bloom;
+pub mod carried;
 mod distinct;
 pub mod hash;
 pub mod hyperloglog;

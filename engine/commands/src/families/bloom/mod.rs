@@ -4,6 +4,7 @@ mod add;
 mod plan;
 mod transfer;
 
+use amber_store::Stored;
 use amber_store::types::bloom::{Bloom, BloomError};
 
 use super::prelude::*;
@@ -51,7 +52,7 @@ fn mexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// As in RedisBloom, a key of another type holds no item.
 fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let bloom = cx.db.read_as::<Bloom>(args[1]).unwrap_or(None);
+    let bloom = cx.db.read(args[1]).map(Stored::as_filter::<Bloom>).transpose()?.flatten();
     for item in &args[2..] {
         cx.reply.bool(bloom.is_some_and(|bloom| bloom.contains(item)));
     }

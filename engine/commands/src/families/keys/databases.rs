@@ -23,7 +23,7 @@ pub(super) fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let options = ScanOptions::parse(&args[2..], Scanned::Keys, GlobLimit::of(cx))?;
     let (next, mut found) = cx.db.scan(cursor, options.count);
     found.retain(|stored| {
-        let is_named = |name: &[u8]| name.eq_ignore_ascii_case(stored.kind().name().as_bytes());
+        let is_named = |name: &[u8]| name.eq_ignore_ascii_case(stored.type_name().as_bytes());
         options.type_name.is_none_or(is_named) && options.matches(stored.key())
     });
     scan::reply_cursor(cx.reply, next);

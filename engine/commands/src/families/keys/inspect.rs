@@ -22,7 +22,7 @@ pub(super) fn touch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn kind(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.reply.simple(cx.db.inspect(args[1]).map_or("none", |stored| stored.kind().name()));
+    cx.reply.simple(cx.db.inspect(args[1]).map_or("none", Stored::type_name));
     Ok(())
 }
 

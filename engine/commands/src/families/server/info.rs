@@ -19,7 +19,7 @@ const SECTIONS: [Section; 13] = [
     Section { title: "Stats", is_default: true, describe: stats },
     Section { title: "Replication", is_default: true, describe: replication },
     Section { title: "CPU", is_default: true, describe: |_, _| {} },
-    Section { title: "Modules", is_default: true, describe: |_, _| {} },
+    Section { title: "Modules", is_default: true, describe: super::modules::describe },
     Section { title: "Commandstats", is_default: false, describe: command_stats },
     Section { title: "Errorstats", is_default: true, describe: error_stats },
     Section { title: "Latencystats", is_default: false, describe: latency_stats },

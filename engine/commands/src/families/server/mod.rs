@@ -5,6 +5,7 @@ mod config;
 mod debug;
 mod info;
 mod latency;
+mod modules;
 mod replication_info;
 mod roles;
 mod slowlog;
@@ -14,6 +15,7 @@ use super::prelude::*;
 use crate::REDIS_VERSION;
 use crate::origin::Origin;
 pub(crate) use info::whole_info;
+pub(super) use modules::{replay_notice, reply_modules};
 
 pub(super) fn family() -> Family {
     let mut commands = vec![
@@ -22,9 +24,8 @@ pub(super) fn family() -> Family {
         Row::new("monitor", Exactly(1), ADMIN | NOSCRIPT | ANY_TIME, monitor),
         Row::new("time", Exactly(1), ANY_TIME | FAST, time),
         Row::new("lolwut", AtLeast(1), READONLY | FAST, lolwut),
-        Row::new("module|list", Exactly(2), ADMIN | NOSCRIPT, list_modules)
-            .help("", "Name the loaded modules, of which there are never any."),
     ];
+    commands.extend(modules::rows());
     for rows in [command::rows, config::rows, latency::rows, roles::rows, slowlog::rows, sync::rows]
     {
         commands.extend(rows());
@@ -47,11 +48,6 @@ fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.reply.array(2);
     cx.reply.bulk_int(micros / 1_000_000);
     cx.reply.bulk_int(micros % 1_000_000);
-    Ok(())
-}
-
-fn list_modules(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.array(0);
     Ok(())
 }
 

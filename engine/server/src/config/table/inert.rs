@@ -60,7 +60,7 @@ fn memory() -> Vec<Group> {
             ],
         ),
         (
-            "There are no arrays or vector sets.",
+            "Arrays have one layout, and vector sets are only carried.",
             vec![
                 number("array-slice-size", 4096),
                 number("array-sparse-kmax", 10),

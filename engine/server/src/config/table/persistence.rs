@@ -59,6 +59,7 @@ pub(super) fn snapshots() -> Vec<Directive> {
         ("11", Some(Version::REDIS_7_2)),
         ("12", Some(Version::REDIS_7_4)),
         ("13", Some(Version::REDIS_8_6)),
+        ("14", Some(Version::REDIS_8_8)),
         ("80", Some(Version::VALKEY_9)),
     ]);
     vec![
@@ -77,7 +78,7 @@ pub(super) fn snapshots() -> Vec<Directive> {
         Directive::new("key-load-delay", ANY_COUNT, |c| &mut c.key_load_delay_micros)
             .about("For tests: loading takes this many microseconds more for each key."),
         Directive::new("rdb-version", VERSIONS, |c| &mut c.engine.dump.version).about(
-            "9 to 13, or Valkey's 80. `auto` is 11; 12 with field TTLs; 13 with `XADD IDMP`.",
+            "9 to 14, or Valkey's 80. `auto` is 11; 12 with field TTLs; 13 with `XADD IDMP`; 14 with arrays.",
         ),
         Directive::new("stop-writes-on-bgsave-error", YesNo, |c| {
             &mut c.persist.failed_save_stops_writes

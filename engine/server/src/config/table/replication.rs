@@ -1,11 +1,27 @@
 //! The directives of replication.
 
 use amber_commands::Address;
+use amber_rdb::support::Module;
 use bstr::ByteSlice;
 
 use super::*;
 
 const SOME_SECONDS: Integer = Integer(1..=i32::MAX as i64);
+
+const MODULE: OneOf<Module> = {
+    const fn named(module: Module) -> (&'static str, Module) {
+        (module.name(), module)
+    }
+    const NAMES: [(&str, Module); 6] = [
+        named(Module::Bloom),
+        named(Module::Json),
+        named(Module::TimeSeries),
+        named(Module::Search),
+        named(Module::VectorSets),
+        named(Module::Other),
+    ];
+    OneOf(&NAMES)
+};
 
 pub(super) fn replication() -> Vec<Directive> {
     macro_rules! setting {
@@ -59,7 +75,13 @@ pub(super) fn replication() -> Vec<Directive> {
         link!("repl-diskless-sync-delay", SECONDS, gathering_seconds)
             .about("Seconds that a replica waits for others to share its snapshot."),
         setting!("replicas-have-bloom", YesNo, replicas_have_bloom)
-            .about("Whether the replicas that are Redis have the RedisBloom module."),
+            .about("The same as naming `bf` in `replicas-have-modules`."),
+        setting!("replicas-have-modules", ListOf(MODULE), replicas_have_modules)
+            .words(Words::Several)
+            .about(
+                "The modules of the replicas that are Redis: `bf`, `ReJSON`, `timeseries`, \
+                 `search`, `vectorset`, `others`.",
+            ),
         setting!("min-replicas-to-write", ANY_COUNT, min_replicas)
             .alias("min-slaves-to-write")
             .about("Writes are refused with fewer good replicas than this."),
