@@ -44,7 +44,9 @@ impl PastLinks {
     /// The operator has changed what may have caused them.
     pub(crate) fn forget_failures(&mut self) {
         for (_, past) in &mut self.0 {
-            *past = PastLink { proven: past.proven, ..PastLink::default() };
+            past.failures = 0;
+            past.failed_at = None;
+            past.warned_at = None;
         }
     }
 }

@@ -99,7 +99,7 @@ impl Replicas {
         let held = held.filter(|_| !handshake.wants_only_snapshot);
         let is_newcomer = !held.is_some_and(|(id, _)| feed.descends_from(id));
         let past = self.past_links.of(&address);
-        // Its link may have broken before its first acknowledgement.
+        // It can hold what follows its last snapshot only if it has loaded that.
         if let (Some((cut, features)), Some((id, offset))) = (past.last_snapshot, held)
             && id == cut.id
             && offset.0 >= cut.offset
@@ -209,9 +209,7 @@ impl Replicas {
             replica.stage = Stage::Streaming;
             replica.acked = Some(acked);
             replica.synced = synced;
-            if std::mem::take(&mut replica.owes_proof) {
-                self.past_links.of(&replica.address).proven = replica.proven;
-            }
+            replica.owes_proof = false;
         }
     }
 
