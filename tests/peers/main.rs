@@ -1,6 +1,7 @@
 //! Tests that need other programs. Redis, Valkey and the S3 server are installed on first use.
 
 mod aof_tools;
+mod backup_command;
 mod backup_examples;
 mod carried;
 mod cluster;

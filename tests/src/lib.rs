@@ -1,6 +1,7 @@
 //! The harness of the end-to-end tests: binaries, servers and connections. Everything here panics
 //! with the cause when it cannot do its job.
 
+pub mod backup_command;
 pub mod backup_job;
 mod binaries;
 pub mod bucket;

@@ -71,7 +71,7 @@ impl Folder {
         true
     }
 
-    pub(crate) fn keep_fitness(&mut self, data: &EngineData<'_>) {
+    fn keep_fitness(&mut self, data: &EngineData<'_>) {
         if let Some(record) = data.fitness_record() {
             self.fitness.keep(record.to_string(), self.now.uptime);
         }
@@ -109,9 +109,6 @@ impl Dataset for Data<'_> {
         sink: &mut dyn io::Write,
         base: Option<BaseLabel>,
     ) -> io::Result<()> {
-        if self.0.is_torn() {
-            return Err(io::Error::other("the data is torn"));
-        }
         amber_replay::write_snapshot(&self.0, None, base, sink)
     }
 }
@@ -130,6 +127,10 @@ impl ServedData for FolderWithData<'_> {
 
     fn is_nested(&self) -> bool {
         self.data.0.is_nested
+    }
+
+    fn is_torn(&self) -> bool {
+        self.data.0.is_torn()
     }
 
     fn identity(&self) -> Option<Identity> {

@@ -319,13 +319,9 @@ impl Stream {
 fn mend_after_halt(replica: &mut Server) {
     let mut staged = replica.replayer();
     replica.hold(|engine, host| {
-        host.folder.keep_fitness(&engine.data());
-        if engine.data().is_torn() && host.folder.keeper.mode() == amber_persist::Mode::On {
-            let reloaded =
-                host.policy.reload_log(&mut host.folder.with(engine.data()), &mut staged);
-            if let Ok(Reloaded::SameData) = reloaded {
-                engine.core().serve(loaded(staged, History::Continues));
-            }
+        let mended = host.policy.mend_after_halt(&mut host.folder.with(engine.data()), &mut staged);
+        if mended == Some(Reloaded::SameData) {
+            engine.core().serve(loaded(staged, History::Continues));
         }
     });
 }

@@ -50,14 +50,19 @@ impl Server {
         unix_micros: i64,
     ) -> Result<Self, Refusal> {
         let now = Now { uptime: Uptime::START, unix_micros };
-        let layout =
-            Layout { folder: "/".into(), log_folder: "log".into(), log_name: "aof".into() };
+        let layout = Layout {
+            folder: "/".into(),
+            log_folder: "log".into(),
+            log_name: "aof".into(),
+            ..Layout::default()
+        };
         let start = Start {
             disk: Arc::new(disk.clone()),
             layout: layout.clone(),
             settings: config.persist.clone(),
             log_on: config.is_logging,
             accept_torn_tail: true,
+            preload: None,
             seed: fastrand::u64(..),
         };
         let mut replayer = Replayer::new(DATABASES, config.engine.clone());
@@ -207,7 +212,7 @@ impl PersistenceHost for Host {
 
 impl ProcessHost for Host {
     fn shut_down(&mut self, data: EngineData<'_>, _: Shutdown) -> Error {
-        let how = ShutdownOptions { save: data.is_torn().then_some(false), force: false };
+        let how = ShutdownOptions { save: None, force: false };
         if amber_persist::shut_down(&mut self.folder.with(data), how).is_ok() {
             self.folder.exit();
         }

@@ -35,7 +35,7 @@ pub use frame::{
 pub use in_use::{Process, redis_servers_in, writer_of};
 pub use load::{Loaded, databases_needed, load};
 pub use manifest::{Entry, Manifest, ManifestError};
-pub use names::{FileNames, is_plain_name};
+pub use names::{BACKUP_FOLDER, FileNames, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use restore_mark::{DataNames, RestoreMark};
 pub use run::{Command, Kind, Run};

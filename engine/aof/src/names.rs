@@ -1,5 +1,8 @@
 //! What the files in an AOF folder are called. The names are Redis's.
 
+/// The default of `backupdirname`.
+pub const BACKUP_FOLDER: &str = "backupdir";
+
 const MANIFEST_SUFFIX: &str = ".manifest";
 const SEGMENT_SUFFIX: &str = ".incr.aof";
 const RDB_BASE_SUFFIX: &str = ".base.rdb";

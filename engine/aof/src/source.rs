@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use amber_disk::{Access, Disk, DiskError, folder_of};
+use amber_disk::{Access, Disk, DiskError, LOCK_FILE, folder_of};
 
-use crate::{FileNames, Manifest};
+use crate::signs::Sign;
+use crate::{BACKUP_FOLDER, FileNames, Manifest};
 
 /// Where a log starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,12 +132,27 @@ fn in_data_folder(disk: &dyn Disk, folder: &Path) -> Result<Vec<Source>, DiskErr
     }
     let places: Vec<_> = folders.iter().map(|log| folder_of(log.path()).to_owned()).collect();
     folders.retain(|log| !is_set_aside(folder_of(log.path()), &places));
+    // Only by itself, as in an archive that a script has packed, is a backup the log that is meant.
+    if folders.len() + files.len() > 1 || disk.metadata(&folder.join(LOCK_FILE))?.is_some() {
+        let backups = folder.join(backup_folder_in(disk, folder));
+        folders.retain(|log| folder_of(log.path()) != backups);
+    }
     match unreadable {
         // A closed `lost+found` beside the log is no obstacle.
         _ if !folders.is_empty() => Ok(folders),
         Some(error) => Err(error),
         None => Ok(files),
     }
+}
+
+/// The name of the folder that `BACKUP` writes to, which holds a log but not the server's. Whoever
+/// cannot read the server's settings takes the default.
+fn backup_folder_in(disk: &dyn Disk, data_folder: &Path) -> String {
+    let settings = disk.read(&Sign::Config.path(data_folder)).unwrap_or_default();
+    let mut lines = settings.split(|&byte| byte == b'\n');
+    let value = lines.find_map(|line| line.strip_prefix(b"backupdirname "));
+    let name = value.and_then(|value| amber_resp::split_words(value).ok()?.pop());
+    name.and_then(|name| String::from_utf8(name).ok()).unwrap_or_else(|| BACKUP_FOLDER.into())
 }
 
 /// A refusal has the operator move a log to `NAME.aside`, and people keep copies as `NAME.bak`.

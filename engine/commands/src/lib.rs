@@ -70,8 +70,8 @@ pub use engine::replay::ReplayError;
 pub use engine::{Applied, ClusterWork, Engine};
 pub use error::Error;
 pub use host::{
-    ClockHost, ConfigHost, Host, MemoryHost, Migration, OfflineHost, PersistenceHost, ProcessHost,
-    Reconfigured, Reload, StatsHost, Synced,
+    BackupAction, BackupReport, ClockHost, ConfigHost, Host, MemoryHost, Migration, OfflineHost,
+    PersistenceHost, ProcessHost, Reconfigured, Reload, StatsHost, Synced,
 };
 pub use info::{Histogram, Info, InfoValue};
 pub use memory::MemoryReport;

@@ -7,7 +7,7 @@ use amber_disk::{DiskError, File};
 
 use crate::Archived;
 use crate::harm::Harm;
-use crate::keeper::{Looked, Piece};
+use crate::keeper::{BackupStep, Looked, Piece};
 use crate::log::{Segment, Write, Written};
 
 /// Some I/O, to be run on any thread with no lock held. Its [`Done`] must be given to
@@ -36,6 +36,7 @@ pub(crate) enum JobResult {
     BasePublished(Result<(u64, Result<Archived, DiskError>), Failure>),
     Trimmed(Result<Archived, DiskError>),
     Discarded,
+    Backup(BackupStep),
     Abandoned,
     Looked(Looked),
     Scrubbed(Piece),
@@ -52,6 +53,7 @@ impl JobResult {
                 | Self::BasePublished(_)
                 | Self::Trimmed(_)
                 | Self::Discarded
+                | Self::Backup(_)
                 | Self::Judged(_)
         )
     }

@@ -22,8 +22,8 @@ pub use amber_resp::EffectOffset;
 pub use folder::{Archived, FitnessFile, SavePoint, dump_ahead_of_log};
 pub use job::{DiskJob, Done};
 pub use keeper::{
-    Attempts, FileFaults, Keeper, Mode, NotNow, Order, Progress, Scrubbed, SnapshotKind, Status,
-    WriteRefusal,
+    Attempts, BackupError, BackupState, BackupStatus, FileFaults, Keeper, Mode, NotNow, Order,
+    Progress, Scrubbed, SnapshotKind, Status, WriteRefusal,
 };
 pub use log::ClockSteps;
 pub use policy::{
@@ -31,5 +31,7 @@ pub use policy::{
     ShutdownOptions, StagedBase, shut_down,
 };
 pub use recovery::{Refusal, Start, recover};
-pub use settings::{Layout, Retention, SaveRule, ScrubSettings, Settings, SyncPolicy};
+pub use settings::{
+    Layout, Preload, PreloadKind, Retention, SaveRule, ScrubSettings, Settings, SyncPolicy,
+};
 pub use snapshot_error::SnapshotError;

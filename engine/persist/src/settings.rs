@@ -1,6 +1,8 @@
 //! What the operator decides.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 /// Where the files are. Fixed for the life of the process.
@@ -12,6 +14,55 @@ pub struct Layout {
     pub log_folder: String,
     /// `appendfilename`
     pub log_name: String,
+    /// `backupdirname`
+    pub backup_folder: String,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self {
+            folder: ".".into(),
+            log_folder: "appendonlydir".into(),
+            log_name: "appendonly.aof".into(),
+            backup_folder: amber_aof::BACKUP_FOLDER.into(),
+        }
+    }
+}
+
+/// `preload-file`
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Preload {
+    pub kind: PreloadKind,
+    /// From the data folder, unless it is absolute.
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PreloadKind {
+    Dump,
+    Log,
+}
+
+impl FromStr for Preload {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "argument must be rdb:PATH or aof:PATH";
+        let (kind, path) = text.split_once(':').filter(|(_, path)| !path.is_empty()).ok_or(FORM)?;
+        let kind = match kind.to_ascii_lowercase().as_str() {
+            "rdb" => PreloadKind::Dump,
+            "aof" => PreloadKind::Log,
+            _ => return Err(FORM),
+        };
+        Ok(Self { kind, path: path.into() })
+    }
+}
+
+impl fmt::Display for Preload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.kind == PreloadKind::Dump { "rdb" } else { "aof" };
+        write!(f, "{kind}:{}", self.path.display())
+    }
 }
 
 /// `appendfsync`
@@ -70,6 +121,8 @@ pub struct Settings {
     pub timestamps: bool,
     /// `aof-use-rdb-preamble`
     pub rdb_base: bool,
+    /// `backup-sealed-ttl`; zero for never.
+    pub sealed_backup_ttl: Duration,
 }
 
 impl Default for Settings {
@@ -90,6 +143,7 @@ impl Default for Settings {
             },
             timestamps: false,
             rdb_base: true,
+            sealed_backup_ttl: Duration::ZERO,
         }
     }
 }

@@ -30,6 +30,8 @@ pub enum SnapshotError {
     NotAwaited(Errno),
     #[error("a snapshot would hold half the writes of the running script")]
     InScript,
+    #[error("replication has halted inside a transaction")]
+    Torn,
     /// Other data came without a base, as the log was off when it began to load.
     #[error("the log has been turned on meanwhile")]
     LogTurnedOn,

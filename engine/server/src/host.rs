@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use amber_commands::{
-    Address, BufferSizes, Busy, ClockHost, ConfigHost, EngineData, Error, Info, LoadedData,
-    MemoryHost, MemoryReport, Migration, PersistenceHost, ProcessHost, Reconfigured, Reload,
-    Shutdown, StatsHost, Synced, UserLine,
+    Address, BackupAction, BackupReport, BufferSizes, Busy, ClockHost, ConfigHost, EngineData,
+    Error, Info, LoadedData, MemoryHost, MemoryReport, Migration, PersistenceHost, ProcessHost,
+    Reconfigured, Reload, Shutdown, StatsHost, Synced, UserLine,
 };
 use amber_resp::EffectOffset;
 use amber_time::{Now, Uptime};
@@ -205,6 +205,14 @@ impl PersistenceHost for ServerHost {
 
     fn rewrite_log(&mut self, data: EngineData<'_>) -> Result<&'static str, Error> {
         self.persistence.open()?.rewrite_log(data)
+    }
+
+    fn change_backup(&mut self, data: EngineData<'_>, action: BackupAction) -> Result<(), Error> {
+        self.persistence.open()?.change_backup(data, action)
+    }
+
+    fn backup(&mut self) -> Result<BackupReport, Error> {
+        Ok(self.persistence.open()?.backup())
     }
 
     fn last_save(&self) -> i64 {

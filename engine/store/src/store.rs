@@ -224,6 +224,11 @@ impl Store {
         }
     }
 
+    /// In all databases. Like [`Self::keys`], this is no lookup.
+    pub fn key_count(&self) -> usize {
+        self.keyspaces.iter().map(|keyspace| keyspace.table.len()).sum()
+    }
+
     /// Whether any key has such a value. Like [`Self::keys`], this is no lookup.
     pub fn holds_any(&mut self, kind: RareValue) -> bool {
         self.keyspaces.iter_mut().any(|keyspace| keyspace.rare.any(kind, &keyspace.table))

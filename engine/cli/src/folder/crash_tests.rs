@@ -43,11 +43,7 @@ fn dump_with(key: &str) -> Vec<u8> {
 
 /// The keys that a server serves, or `None` if it refuses to start on an unfinished restore.
 fn served(disk: &FaultyDisk, log_on: bool) -> Option<String> {
-    let layout = Layout {
-        folder: FOLDER.into(),
-        log_folder: "appendonlydir".into(),
-        log_name: "appendonly.aof".into(),
-    };
+    let layout = Layout { folder: FOLDER.into(), ..Layout::default() };
     let settings = Settings { zero_fill: 0, headroom: 0, ..Settings::default() };
     let start = Start {
         disk: Arc::new(disk.clone()),
@@ -55,6 +51,7 @@ fn served(disk: &FaultyDisk, log_on: bool) -> Option<String> {
         settings,
         log_on,
         accept_torn_tail: true,
+        preload: None,
         seed: 1,
     };
     let mut data = Replayer::new(1, Default::default());

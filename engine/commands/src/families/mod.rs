@@ -2,6 +2,7 @@
 
 mod acl;
 mod arrays;
+mod backup;
 mod bitmaps;
 mod bloom;
 mod client;
@@ -41,6 +42,7 @@ pub(crate) fn all() -> Vec<Family> {
     let families: &[fn() -> Family] = &[
         acl::family,
         arrays::family,
+        backup::family,
         bitmaps::family,
         bloom::family,
         client::family,

@@ -15,7 +15,7 @@ use crate::{BufferSizes, EngineData, Info};
 pub use clock::ClockHost;
 pub use config::{ConfigHost, Reconfigured};
 pub use memory::MemoryHost;
-pub use persistence::{PersistenceHost, Reload, Synced};
+pub use persistence::{BackupAction, BackupReport, PersistenceHost, Reload, Synced};
 pub use process::{Migration, ProcessHost};
 
 /// All the parts together. Their defaults are those of an [`OfflineHost`].

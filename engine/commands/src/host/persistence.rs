@@ -1,5 +1,7 @@
 //! The log and the dump.
 
+use std::path::PathBuf;
+
 use amber_resp::EffectOffset;
 
 use crate::{EngineData, Error, LoadedData};
@@ -37,6 +39,14 @@ pub trait PersistenceHost {
         Err(Error::OFFLINE)
     }
 
+    fn change_backup(&mut self, _data: EngineData<'_>, _action: BackupAction) -> Result<(), Error> {
+        Err(Error::OFFLINE)
+    }
+
+    fn backup(&mut self) -> Result<BackupReport, Error> {
+        Err(Error::OFFLINE)
+    }
+
     /// In Unix seconds.
     fn last_save(&self) -> i64 {
         0
@@ -61,6 +71,27 @@ pub enum Synced {
     /// The log has been turned on, and has no base yet.
     Nothing,
     UpTo(EffectOffset),
+}
+
+/// The subcommands of `BACKUP` that change its state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BackupAction {
+    Start,
+    Seal,
+    Abort,
+    CleanUp,
+}
+
+/// What `BACKUP STATUS` and `BACKUP LIST` tell.
+#[derive(Debug, Clone)]
+pub struct BackupReport {
+    pub state: &'static str,
+    /// Empty unless it has failed.
+    pub error: String,
+    /// In Unix seconds, and 0 until it has happened.
+    pub start_time: i64,
+    pub end_time: i64,
+    pub files: Vec<PathBuf>,
 }
 
 /// The options of `DEBUG RELOAD`.

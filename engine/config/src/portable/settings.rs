@@ -29,7 +29,7 @@ fn treatment_of(name: &str) -> Treatment {
         "masteruser" | "primaryuser" | "sentinel" => Treatment::Secret,
         _ if ends_with(&["auth", "pass", "password", "secret"]) => Treatment::Secret,
         "dir" | "replicaof" | "slaveof" | "pidfile" | "logfile" | "daemonize" | "supervised"
-        | "unixsocket" | "bind-source-addr" => Treatment::Local,
+        | "unixsocket" | "bind-source-addr" | "preload-file" => Treatment::Local,
         _ if name.contains("-announce-") || name.ends_with("cpulist") => Treatment::Local,
         _ => Treatment::Keep,
     }

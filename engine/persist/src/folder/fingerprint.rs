@@ -56,6 +56,23 @@ impl Fingerprint {
         Ok(print)
     }
 
+    /// Of a dump or a log that another server may have written, where equal sizes prove nothing.
+    pub(crate) fn of_content(disk: &dyn Disk, source: &Source) -> Result<Self> {
+        let Source::Manifest(path) = source else { return Self::of_dump(disk, source.path()) };
+        let mut print = Self::of_log(disk, source)?;
+        if disk.require(path)?.size <= Manifest::MAX_LEN {
+            for entry in Manifest::parse(&disk.read(path)?).unwrap_or_default().files() {
+                let file = Self::of_dump(disk, &path.with_file_name(&entry.name))?;
+                print.crc = crc64::update(print.crc, &file.crc.to_le_bytes());
+            }
+        }
+        Ok(print)
+    }
+
+    pub(crate) fn size(self) -> u64 {
+        self.size
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (size, crc) = text.split_once(':')?;
         Some(Self { size: size.parse().ok()?, crc: u64::from_str_radix(crc, 16).ok()? })

@@ -2,12 +2,14 @@
 
 mod ages;
 mod archive;
+mod backup;
 mod claim;
 mod dump;
 mod fingerprint;
 mod fitness;
 mod log;
 mod origin;
+mod preloaded;
 mod sealed;
 
 use std::io::{self, ErrorKind, Write};
@@ -18,12 +20,14 @@ use amber_disk::{Access, Disk, Draft, Reader, Result, folder_of, mode};
 
 pub use archive::Archived;
 pub(crate) use archive::Trim;
+pub(crate) use backup::{BackupFolder, Left, PublishedBase};
 pub(crate) use dump::DumpFile;
 pub use dump::{SavePoint, dump_ahead_of_log};
 pub(crate) use fingerprint::Fingerprint;
 pub use fitness::FitnessFile;
 pub(crate) use log::{BaseDraft, LiveSegment, LogFolder, Modifications};
 pub(crate) use origin::{LogPoint, LogRelation};
+pub(crate) use preloaded::{PreloadRecord, PreloadStage, Recorded, move_data_aside, name_of_aside};
 
 /// A file that is still being written is called `temp-TAG.KIND`, with a hexadecimal or decimal tag.
 const DRAFT_PREFIX: &str = "temp-";
@@ -34,7 +38,7 @@ pub(crate) fn draft_path(folder: &Path, tag: impl std::fmt::Display, kind: &str)
     folder.join(format!("{DRAFT_PREFIX}{tag}.{kind}"))
 }
 
-fn is_draft(name: &str) -> bool {
+pub(crate) fn is_draft(name: &str) -> bool {
     let parts = name.strip_prefix(DRAFT_PREFIX).and_then(|rest| rest.split_once('.'));
     parts.is_some_and(|(tag, kind)| {
         !tag.is_empty()
@@ -62,24 +66,31 @@ pub(crate) fn discard(disk: &dyn Disk, draft: &Path) {
     }
 }
 
+/// Whether both names are there, and lead to one file or folder.
+pub(crate) fn is_same_file(disk: &dyn Disk, one: &Path, other: &Path) -> Result<bool> {
+    let both = disk.metadata(one)?.zip(disk.metadata(other)?);
+    Ok(both.is_some_and(|(one, other)| one.id == other.id))
+}
+
 /// Creates the folder if it is missing. Its name is not yet synced.
 pub(crate) fn ensure_folder(disk: &dyn Disk, folder: &Path) -> Result<()> {
     amber_disk::ensure_folder(disk, folder, mode::GROUP_FOLDER).map(drop)
 }
 
 /// A draft's name is used again, so one that an earlier attempt has left goes first.
-fn begin_draft<'a>(disk: &'a dyn Disk, path: &Path) -> Result<Draft<'a>> {
+fn begin_draft<'a>(disk: &'a dyn Disk, path: &Path, mode: u32) -> Result<Draft<'a>> {
     remove_if_there(disk, path)?;
-    Draft::create(disk, path, mode::GROUP_FILE)
+    Draft::create(disk, path, mode)
 }
 
 /// Writes and syncs a draft, or leaves none. Logs nothing, as a forked child runs it.
 pub(crate) fn write_draft(
     disk: &dyn Disk,
     path: &Path,
+    mode: u32,
     content: impl FnOnce(&mut Draft) -> io::Result<()>,
 ) -> Result<()> {
-    begin_draft(disk, path)?.fill(content)?.keep()
+    begin_draft(disk, path, mode)?.fill(content)?.keep()
 }
 
 /// After a crash at any point, `path` is what it was before or has all of the new content.
@@ -89,7 +100,8 @@ fn replace(
     kind: &str,
     content: impl FnOnce(&mut Draft) -> io::Result<()>,
 ) -> Result<()> {
-    begin_draft(disk, &draft_path(folder_of(path), 0, kind))?.fill(content)?.replace(path)
+    let draft = draft_path(folder_of(path), 0, kind);
+    begin_draft(disk, &draft, mode::GROUP_FILE)?.fill(content)?.replace(path)
 }
 
 fn replace_bytes(disk: &dyn Disk, path: &Path, kind: &str, bytes: &[u8]) -> Result<()> {

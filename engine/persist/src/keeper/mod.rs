@@ -1,5 +1,6 @@
 //! The state machine that keeps a data folder in step with memory.
 
+mod backup;
 mod history;
 mod identity;
 mod order;
@@ -17,10 +18,13 @@ use amber_resp::Position;
 use amber_time::{Now, Uptime};
 
 use crate::EffectOffset;
-use crate::folder::{Archived, DumpFile, LogFolder};
+use crate::folder::{Archived, BackupFolder, DumpFile, LogFolder};
 use crate::job::{DiskJob, Done, JobResult};
 use crate::log::{ClockSteps, Log};
 use crate::{Dataset, Settings, SyncPolicy};
+use backup::Backup;
+pub(crate) use backup::BackupStep;
+pub use backup::{BackupError, BackupState, BackupStatus};
 use history::History;
 pub use order::Order;
 pub(crate) use replay_time::ReplayTime;
@@ -119,6 +123,7 @@ pub struct Keeper {
     history: History,
     watch: Watch,
     scrubs: Scrubs,
+    backup: Backup,
     /// Drafts that will not be published.
     litter: Vec<PathBuf>,
     discarding: bool,
@@ -128,8 +133,15 @@ pub struct Keeper {
 
 impl Keeper {
     /// With the log off.
-    pub(crate) fn new(folder: Arc<LogFolder>, settings: Settings, seed: u64, now: Now) -> Self {
+    pub(crate) fn new(
+        folder: Arc<LogFolder>,
+        backup_folder: &str,
+        settings: Settings,
+        seed: u64,
+        now: Now,
+    ) -> Self {
         Self {
+            backup: Backup::new(BackupFolder::new(folder.clone(), backup_folder)),
             folder,
             settings,
             mode: Mode::Off,
@@ -347,6 +359,7 @@ impl Keeper {
             .or_else(|| self.next_base_publication(now))
             .or_else(|| self.next_judgement())
             .or_else(|| self.next_trim(now))
+            .or_else(|| self.next_backup_job(now))
     }
 
     /// Whether [`next_chore`](Self::next_chore) may have something, now or as the log advances.
@@ -354,6 +367,7 @@ impl Keeper {
         !self.litter.is_empty()
             || self.history.is_urgent
             || self.scrubs.has_suspects()
+            || self.has_backup_chores()
             || self.save.iter().chain(&self.rewrite).any(Task::is_written)
     }
 
@@ -396,6 +410,7 @@ impl Keeper {
             }
             JobResult::Trimmed(result) => self.history.note_trimmed(result),
             JobResult::Discarded => self.discarding = false,
+            JobResult::Backup(step) => self.finish_backup_job(step, now),
             JobResult::Abandoned => self.log.forget_segment(),
             JobResult::Looked(looked) => self.finish_look(looked),
             JobResult::Scrubbed(piece) => self.finish_scrub_piece(piece, now),

@@ -21,6 +21,8 @@ pub struct Order {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) folder: PathBuf,
     pub(super) format: SnapshotFormat,
+    /// Who may read the file.
+    pub(super) mode: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +39,10 @@ impl Order {
         } else {
             SnapshotKind::Rewrite
         }
+    }
+
+    pub(super) fn is_rdb(&self) -> bool {
+        !matches!(self.format, SnapshotFormat::CommandBase { .. })
     }
 
     pub(super) fn draft(&self, process: u32) -> PathBuf {
@@ -56,14 +62,14 @@ impl Order {
         }
         Ok(match self.format {
             SnapshotFormat::Dump => {
-                write_draft(disk, path, |draft| data.write_snapshot(draft, None))
+                write_draft(disk, path, self.mode, |draft| data.write_snapshot(draft, None))
             }
             SnapshotFormat::RdbBase(label) => {
-                write_draft(disk, path, |draft| data.write_snapshot(draft, Some(label)))
+                write_draft(disk, path, self.mode, |draft| data.write_snapshot(draft, Some(label)))
             }
             SnapshotFormat::CommandBase { label, timestamp } => {
                 let dump = self.scratch_dump(data, process)?;
-                write_draft(disk, path, |draft| {
+                write_draft(disk, path, self.mode, |draft| {
                     amber_aof::write_command_base(&dump, label, timestamp, draft)
                 })
             }
@@ -74,7 +80,7 @@ impl Order {
     fn scratch_dump(&self, data: &mut dyn Dataset, process: u32) -> io::Result<Mapping> {
         let path = self.draft(process);
         remove_if_there(&*self.disk, &path)?;
-        let file = self.disk.create(&path)?;
+        let file = self.disk.create_with_mode(&path, self.mode)?;
         self.disk.remove(&path)?;
         data.write_snapshot(&mut Writer::new(&*file), None)?;
         Ok(file.map()?)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use amber_aof::{BaseLabel, SegmentId};
-use amber_disk::{Access, DiskError};
+use amber_disk::{Access, DiskError, mode};
 use amber_time::Now;
 
 use super::order::{Order, SnapshotFormat};
@@ -51,6 +51,8 @@ enum Purpose {
     Rebase,
     /// A base that starts a new log, which stays open or is closed at once.
     NewLog { stays_open: bool },
+    /// The base of a backup. It takes a rewrite's turn until it is written, and counts as none.
+    Backup,
 }
 
 enum Stage {
@@ -60,6 +62,10 @@ enum Stage {
 }
 
 impl Task {
+    fn new(order: &Order, purpose: Purpose, in_background: bool) -> Self {
+        Self { id: order.id, purpose, stage: Stage::Writing, in_background, is_rdb: order.is_rdb() }
+    }
+
     pub(super) fn is_written(&self) -> bool {
         matches!(self.stage, Stage::Written(_))
     }
@@ -94,7 +100,8 @@ impl Keeper {
         now: Now,
     ) -> Result<Order, NotNow> {
         // A new log must hold all that the dump holds, so no dump may be cut after its base.
-        self.make_way(kind == SnapshotKind::Save && !in_background && self.mode == Mode::On)?;
+        let is_harmless = self.mode == Mode::On || self.is_writing_backup_base();
+        self.make_way(kind == SnapshotKind::Save && !in_background && is_harmless)?;
         let (order, purpose) = match kind {
             SnapshotKind::Save => {
                 let (id, folder) = (self.draw_id(), self.folder.data_folder.clone());
@@ -103,6 +110,7 @@ impl Keeper {
                     disk: self.folder.disk.clone(),
                     folder,
                     format: SnapshotFormat::Dump,
+                    mode: mode::GROUP_FILE,
                 };
                 let cut = (self.mode == Mode::On).then(|| self.flush(data));
                 if let Some(cut) = cut {
@@ -112,8 +120,7 @@ impl Keeper {
                 (order, Purpose::Dump { cut, changes: data.changes(), replay_time })
             }
             SnapshotKind::Rewrite => {
-                let is_rdb = self.settings.rdb_base || !data.can_be_commands();
-                let order = self.order_base(is_rdb, now);
+                let order = self.order_base_of(data, now);
                 self.collect(data);
                 let purpose = self.cut_for(&order, data);
                 // The new segment must tell the position, even if no write follows.
@@ -125,6 +132,11 @@ impl Keeper {
         Ok(order)
     }
 
+    pub(super) fn order_base_of(&mut self, data: &mut dyn Dataset, now: Now) -> Order {
+        let is_rdb = self.settings.rdb_base || !data.can_be_commands();
+        self.order_base(is_rdb, now)
+    }
+
     /// An order for a base, which changes nothing yet. See [`replace_log`](Self::replace_log).
     pub(crate) fn order_base(&mut self, is_rdb: bool, now: Now) -> Order {
         let id = self.draw_id();
@@ -133,7 +145,8 @@ impl Keeper {
             true => SnapshotFormat::RdbBase(label),
             false => SnapshotFormat::CommandBase { label, timestamp: self.settings.timestamps },
         };
-        Order { id, disk: self.folder.disk.clone(), folder: self.folder.path.clone(), format }
+        let (disk, folder) = (self.folder.disk.clone(), self.folder.path.clone());
+        Order { id, disk, folder, format, mode: mode::GROUP_FILE }
     }
 
     /// Closes the log, and begins one whose base is `order`, written of other data than `data`.
@@ -153,7 +166,7 @@ impl Keeper {
         Ok(())
     }
 
-    fn make_way(&self, may_overlap_rewrite: bool) -> Result<(), NotNow> {
+    pub(super) fn make_way(&self, may_overlap_rewrite: bool) -> Result<(), NotNow> {
         if self.save.is_some() {
             Err(NotNow::Saving)
         } else if self.rewrite.is_some() && !may_overlap_rewrite {
@@ -178,13 +191,21 @@ impl Keeper {
     }
 
     fn take_up(&mut self, order: &Order, purpose: Purpose, in_background: bool, now: Now) {
-        let (id, kind) = (order.id, order.kind());
-        let is_rdb = !matches!(order.format, SnapshotFormat::CommandBase { .. });
-        *self.task(kind) = Some(Task { id, purpose, stage: Stage::Writing, in_background, is_rdb });
+        let kind = order.kind();
+        *self.task(kind) = Some(Task::new(order, purpose, in_background));
         let attempts = self.attempts_mut(kind);
         attempts.scheduled = false;
         attempts.running_since = Some(now.uptime);
         attempts.begun += u64::from(in_background || kind == SnapshotKind::Save);
+    }
+
+    pub(super) fn take_up_backup(&mut self, order: &Order, now: Now) {
+        self.rewrite = Some(Task::new(order, Purpose::Backup, true));
+        self.rewrites.running_since = Some(now.uptime);
+    }
+
+    pub(crate) fn is_writing_backup_base(&self) -> bool {
+        self.rewrite.as_ref().is_some_and(|task| task.purpose == Purpose::Backup)
     }
 
     /// Whether the snapshot is still wanted. If not, whoever writes it should be stopped.
@@ -202,6 +223,15 @@ impl Keeper {
     ) {
         let (kind, draft) = (order.kind(), order.draft(process));
         match (self.task(kind).as_mut().filter(|task| task.id == order.id), result) {
+            (Some(Task { purpose: Purpose::Backup, .. }), Ok(())) => {
+                self.rewrite = None;
+                self.rewrites.running_since = None;
+                self.backup_base_written(BaseDraft { path: draft, is_rdb: order.is_rdb() });
+            }
+            (Some(Task { purpose: Purpose::Backup, .. }), Err(error)) => {
+                self.litter.push(draft);
+                self.fail_backup(&format!("its base could not be written: {error}"));
+            }
             (Some(task), Ok(())) => task.stage = Stage::Written(draft),
             (Some(_), Err(error)) => {
                 self.litter.push(draft);
@@ -249,6 +279,7 @@ impl Keeper {
                 }
             }
             Purpose::NewLog { .. } => self.log.close(),
+            Purpose::Backup => self.postpone_backup(),
             Purpose::Dump { .. } | Purpose::Rebase => {}
         }
         task

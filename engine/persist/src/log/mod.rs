@@ -1,5 +1,6 @@
 //! Commit, reply release and rotation.
 
+mod copy;
 mod segment;
 mod stamps;
 
@@ -17,6 +18,7 @@ use crate::EffectOffset;
 use crate::folder::LogFolder;
 use crate::job::{DiskJob, Failure, JobResult};
 use crate::{Dataset, Settings, SyncPolicy, Taken};
+pub(crate) use copy::{Commit, EffectCopy};
 use segment::{Batch, Heading, Room};
 pub(crate) use segment::{Segment, Write, Written};
 pub use stamps::ClockSteps;
@@ -87,7 +89,11 @@ pub(crate) struct Log {
     pub(crate) stamps: Stamps,
     /// The database that is selected after the last effect.
     db: u32,
+    /// Whether the log wants the effects.
     is_recording: bool,
+    copy: Option<EffectCopy>,
+    /// The data records them only because there is a copy, or was one.
+    records_for_copy: bool,
     /// The last that was queued since the last cut.
     pub(crate) position: Option<Position>,
     pub(crate) trouble: Option<Trouble>,
@@ -109,7 +115,41 @@ impl Log {
 
     pub(crate) fn record_effects(&mut self, data: &mut dyn Dataset, on: bool) {
         self.is_recording = on;
-        data.record_effects(on);
+        self.records_for_copy = !on && self.copy.is_some();
+        data.record_effects(on || self.records_for_copy);
+    }
+
+    /// Has the effects from here on copied, also while the log is off. All before are collected.
+    pub(crate) fn begin_copy(&mut self, data: &mut dyn Dataset) {
+        self.copy = Some(EffectCopy::new(self.db));
+        if !self.is_recording {
+            self.record_effects(data, false);
+        }
+    }
+
+    pub(crate) fn copy_mut(&mut self) -> Option<&mut EffectCopy> {
+        self.copy.as_mut()
+    }
+
+    pub(crate) fn copied_bytes(&self) -> usize {
+        self.copy.as_ref().map_or(0, EffectCopy::bytes)
+    }
+
+    pub(crate) fn end_copy(&mut self) {
+        self.copy = None;
+    }
+
+    pub(crate) fn records_for_copy(&self) -> bool {
+        self.records_for_copy
+    }
+
+    pub(crate) fn records_in_vain(&self) -> bool {
+        self.records_for_copy && self.copy.is_none()
+    }
+
+    pub(crate) fn stop_recording_in_vain(&mut self, data: &mut dyn Dataset) {
+        self.collect(data);
+        self.record_effects(data, self.is_recording);
     }
 
     /// Queues the effects recorded so far, and returns their end. A new position is queued even
@@ -117,7 +157,10 @@ impl Log {
     pub(crate) fn collect(&mut self, data: &mut dyn Dataset) -> EffectOffset {
         self.spare.clear();
         let Taken { first_db: db, last_db, end, position } = data.take_effects(&mut self.spare);
-        // A rewrite with the log off keeps a segment open, which the writes meanwhile do not reach.
+        if let Some(copy) = self.copy.as_mut().filter(|_| !self.spare.is_empty()) {
+            copy.push(&self.spare, last_db);
+        }
+        // A rewrite with the log off keeps a segment open, which the writes meanwhile need not reach.
         let position = position.filter(|_| self.is_recording);
         let has_moved = mem::replace(&mut self.position, position) != position;
         if !self.spare.is_empty() || has_moved {
@@ -224,7 +267,7 @@ impl Log {
     pub(crate) fn buffer_bytes(&self) -> usize {
         let queued = self.queue.iter().filter_map(Item::batch).map(|batch| &batch.commands);
         let held: usize = queued.chain([&self.spare, &self.scratch]).map(Vec::capacity).sum();
-        held + self.lent_bytes
+        held + self.lent_bytes + self.copied_bytes()
     }
 
     pub(crate) fn has_queued(&self) -> bool {
@@ -259,6 +302,9 @@ impl Log {
         now: Now,
         idle_work: bool,
     ) -> Option<DiskJob> {
+        if let Some(copy) = &mut self.copy {
+            copy.stamp(now);
+        }
         if self.writing || self.switching {
             return None;
         }

@@ -1,6 +1,7 @@
 //! What a server does with its [`Keeper`] for each command and each tick: the decisions that need
 //! the data to stand still. The server and the crash simulation each run this with a [`Runtime`].
 
+mod backups;
 mod runtime;
 mod shutdown;
 mod snapshots;
@@ -59,12 +60,15 @@ pub enum Reloaded {
 }
 
 /// After any of these the data is as it was.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum ReloadError {
-    /// It would split a transaction that is being logged.
+    #[error("it would split a transaction that is being logged")]
     InTransaction,
+    #[error(transparent)]
     Save(SnapshotError),
+    #[error(transparent)]
     Load(LoadError),
+    #[error(transparent)]
     Rewrite(SnapshotError),
 }
 
@@ -120,6 +124,14 @@ impl Policy {
         if mem::take(&mut self.owes_save) {
             // The failure has been logged, and FLUSHALL has done its own job.
             drop(snapshots::save_now(runtime));
+        }
+        if runtime.look(Keeper::records_in_vain) {
+            runtime.change(|keeper, data, _| keeper.stop_recording_in_vain(data));
+        }
+        if runtime.look(Keeper::is_backup_due) {
+            let order = runtime.change(|keeper, data, now| keeper.begin_backup(data, now));
+            // The backup's state tells of the failure.
+            drop(snapshots::fork_for(runtime, &order));
         }
         let changes = runtime.dataset().changes();
         let write_time = runtime.dataset().write_time();
@@ -210,9 +222,10 @@ impl Policy {
 
     /// `BGREWRITEAOF`
     pub fn rewrite_log(&mut self, runtime: &mut impl Runtime) -> Result<Accepted, SnapshotError> {
-        if snapshots::is_running(runtime, SnapshotKind::Rewrite) {
+        let is_for_backup = runtime.look(Keeper::is_writing_backup_base);
+        if snapshots::is_running(runtime, SnapshotKind::Rewrite) && !is_for_backup {
             Err(NotNow::Rewriting.into())
-        } else if runtime.is_nested() || snapshots::is_running(runtime, SnapshotKind::Save) {
+        } else if runtime.is_nested() || runtime.look(Keeper::is_busy) {
             Ok(self.schedule(runtime, SnapshotKind::Rewrite))
         } else {
             snapshots::fork(runtime, SnapshotKind::Rewrite).map(|()| Accepted::Started)
@@ -241,7 +254,7 @@ impl Policy {
         how: ReloadOptions,
     ) -> Result<Reloaded, ReloadError> {
         let is_logging = runtime.look(Keeper::mode) != Mode::Off;
-        if runtime.is_nested() && is_logging {
+        if is_in_recorded_transaction(runtime) {
             return Err(ReloadError::InTransaction);
         }
         if how.saves_first {
@@ -250,6 +263,10 @@ impl Policy {
         staging::load_dump(runtime, staged, how.keeps_data, is_logging)
             .map_err(ReloadError::Load)?;
         if how.saves_first {
+            if !is_logging {
+                // The keys that had expired have left without an effect.
+                note_replacement(runtime);
+            }
             self.note_staged::<R>(staged);
             return Ok(Reloaded::SameData);
         }
@@ -268,13 +285,38 @@ impl Policy {
         runtime: &mut R,
         staged: &mut R::Staged,
     ) -> Result<Reloaded, ReloadError> {
-        if runtime.is_nested() && runtime.look(Keeper::mode) != Mode::Off {
+        if is_in_recorded_transaction(runtime) {
             return Err(ReloadError::InTransaction);
         }
         staging::load_log(runtime, staged).map_err(ReloadError::Load)?;
         self.note_staged::<R>(staged);
         let is_logging = runtime.look(Keeper::mode) == Mode::On;
+        if !is_logging {
+            note_replacement(runtime);
+        }
         Ok(if is_logging { Reloaded::SameData } else { Reloaded::OtherData })
+    }
+
+    /// A replica has stopped applying its primary's stream. If that has torn the data, this loads the
+    /// log into `staged`, which is empty, as the log has only whole transactions.
+    pub fn mend_after_halt<R: Runtime>(
+        &mut self,
+        runtime: &mut R,
+        staged: &mut R::Staged,
+    ) -> Option<Reloaded> {
+        let mode = runtime.look(Keeper::mode);
+        // The load may take long, and a crash in it must find the halt.
+        runtime.show_signs(mode);
+        if !runtime.is_torn() {
+            return None;
+        }
+        runtime.change(|keeper, _, _| keeper.break_backup(&SnapshotError::Torn.to_string()));
+        if mode != Mode::On {
+            return None;
+        }
+        tracing::warn!("Loading the log again, to take back the part of the transaction that ran");
+        let reloaded = self.reload_log(runtime, staged);
+        reloaded.inspect_err(|error| tracing::error!("The log was not loaded: {error}")).ok()
     }
 
     /// A full sync: `base`, which has been written of the primary's snapshot, begins a new log.
@@ -310,6 +352,7 @@ impl Policy {
             snapshots::await_publication(runtime, SnapshotKind::Rewrite)
                 .inspect_err(|_| runtime.change(|keeper, _, _| keeper.note_failed_replacement()))?;
         }
+        note_replacement(runtime);
         self.note_staged::<R>(staged);
         Ok(())
     }
@@ -320,6 +363,10 @@ impl Policy {
     }
 }
 
+fn note_replacement(runtime: &mut impl Runtime) {
+    runtime.change(|keeper, _, _| keeper.break_backup("a full sync or a reload replaced the data"));
+}
+
 /// The log learns the new position, and without a log the dump has to follow.
 fn note_adoption(keeper: &mut Keeper, data: &mut dyn Dataset) {
     keeper.note_dump_superseded();
@@ -327,6 +374,10 @@ fn note_adoption(keeper: &mut Keeper, data: &mut dyn Dataset) {
     if keeper.mode() == Mode::Off && keeper.has_save_rules() {
         keeper.schedule(SnapshotKind::Save);
     }
+}
+
+fn is_in_recorded_transaction(runtime: &impl Runtime) -> bool {
+    runtime.is_nested() && runtime.look(Keeper::records_effects)
 }
 
 fn hand_in(runtime: &mut impl Runtime, base: Option<StagedBase>) {

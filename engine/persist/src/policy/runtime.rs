@@ -15,6 +15,9 @@ pub trait ServedData {
     /// Inside a transaction or script, which a snapshot or a cut of the log must not split.
     fn is_nested(&self) -> bool;
 
+    /// A replica's halt has left part of a transaction in the data, which no file may get.
+    fn is_torn(&self) -> bool;
+
     fn identity(&self) -> Option<Identity>;
 
     fn position(&self) -> Option<Position>;

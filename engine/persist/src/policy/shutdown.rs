@@ -5,7 +5,8 @@ use crate::{Keeper, Mode, SnapshotError};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ShutdownOptions {
-    /// Whether to save the dump. With `None`, it is saved if there are `save` rules.
+    /// Whether to save the dump. With `None`, it is saved if there are `save` rules, and the data
+    /// is not torn.
     pub save: Option<bool>,
     /// Exit even if saving fails.
     pub force: bool,
@@ -23,9 +24,12 @@ pub fn shut_down(runtime: &mut impl Runtime, how: ShutdownOptions) -> Result<(),
         }
         tracing::error!("The data is not saved, and the server exits all the same: {cause}");
     }
-    runtime.change(|keeper, data, _| keeper.turn_off(data));
+    runtime.change(|keeper, data, _| {
+        keeper.fail_backup("the server is shutting down");
+        keeper.turn_off(data);
+    });
     runtime.await_children();
-    runtime.wait_until(Keeper::is_settled);
+    runtime.wait_until(|keeper| keeper.is_settled() && keeper.is_backup_settled());
     Ok(())
 }
 
@@ -37,7 +41,7 @@ fn write_last_snapshots(
     // It is the last moment at which memory can mend the log.
     runtime.change(|keeper, _, _| keeper.inspect_now());
     runtime.wait_until(Keeper::is_inspected);
-    let saves = save.unwrap_or_else(|| runtime.look(Keeper::has_save_rules));
+    let saves = save.unwrap_or_else(|| runtime.look(Keeper::has_save_rules) && !runtime.is_torn());
     let needs_base = runtime.look(Keeper::mode) == Mode::Starting;
     if runtime.is_nested() && (saves || needs_base) {
         return Err(SnapshotError::InScript);

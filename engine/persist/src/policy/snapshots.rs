@@ -11,10 +11,18 @@ pub(super) fn is_running(runtime: &impl Runtime, kind: SnapshotKind) -> bool {
 
 pub(super) fn fork(runtime: &mut impl Runtime, kind: SnapshotKind) -> Result<(), SnapshotError> {
     let order = runtime.change(|keeper, data, now| keeper.begin(kind, true, data, now))?;
-    runtime.fork(&order).inspect_err(|error| {
+    fork_for(runtime, &order)
+}
+
+pub(super) fn fork_for(runtime: &mut impl Runtime, order: &Order) -> Result<(), SnapshotError> {
+    require_whole(runtime).and_then(|()| runtime.fork(order)).inspect_err(|error| {
         let result = Err(error.clone());
-        runtime.change(|keeper, _, now| keeper.snapshot_written(&order, 0, result, now));
+        runtime.change(|keeper, _, now| keeper.snapshot_written(order, 0, result, now));
     })
+}
+
+pub(super) fn require_whole(runtime: &impl Runtime) -> Result<(), SnapshotError> {
+    if runtime.is_torn() { Err(SnapshotError::Torn) } else { Ok(()) }
 }
 
 /// Ends the snapshot of this kind, if one is under way, and tells whether there was one.
@@ -65,7 +73,7 @@ fn begin_now(runtime: &mut impl Runtime, kind: SnapshotKind) -> Result<Order, No
 
 fn write_now(runtime: &mut impl Runtime, order: &Order) -> Result<(), SnapshotError> {
     let process = process::id();
-    let written = order.write(runtime.dataset(), process);
+    let written = require_whole(runtime).and_then(|()| order.write(runtime.dataset(), process));
     runtime.change(|keeper, _, now| keeper.snapshot_written(order, process, written, now));
     await_publication(runtime, order.kind())
 }

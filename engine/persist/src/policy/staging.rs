@@ -63,6 +63,7 @@ pub(super) fn load_dump<R: Runtime>(
     is_logging: bool,
 ) -> Result<(), LoadError> {
     if keeps_data {
+        snapshots::require_whole(runtime)?;
         let mut copy = Vec::new();
         runtime.dataset().write_snapshot(&mut copy, None).map_err(SnapshotError::from)?;
         let loaded = staged.load_snapshot(&copy, Expired::Keep);

@@ -3,6 +3,7 @@
 mod choice;
 mod differences;
 mod load;
+mod preload;
 mod reach;
 mod refusal;
 mod restored;
@@ -21,7 +22,10 @@ use crate::folder::{LogFolder, LogRelation, keep_copy, remove_drafts, remove_if_
 use crate::job::Failure;
 use crate::keeper::ReplayTime;
 use crate::log::{Log, Stamps};
-use crate::{Dataset, Expired, Keeper, Layout, Loader, Mode, Settings, SnapshotKind};
+use crate::{
+    Dataset, Expired, Keeper, Layout, Loader, NotNow, Preload, Settings, SnapshotError,
+    SnapshotKind,
+};
 use choice::Choice;
 pub use refusal::Refusal;
 
@@ -35,8 +39,19 @@ pub struct Start {
     pub log_on: bool,
     /// `aof-load-truncated`
     pub accept_torn_tail: bool,
+    pub preload: Option<Preload>,
     /// For the segments' identities, which clients must not be able to guess.
     pub seed: u64,
+}
+
+impl Start {
+    fn names(&self) -> DataNames {
+        DataNames {
+            dump: self.settings.dump_name.clone(),
+            log_folder: self.layout.log_folder.clone(),
+            log: self.layout.log_name.clone(),
+        }
+    }
 }
 
 /// Locks the folder and loads it into `data`, which is empty. When this returns, all that was
@@ -44,11 +59,39 @@ pub struct Start {
 pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, Refusal> {
     let lock = lock(&start)?;
     let is_writable = lock.is_some();
-    let Start { disk, layout, settings, log_on, accept_torn_tail, seed } = start;
-    restored::refuse_unfinished(&*disk, &layout.folder)?;
-    let folder = Arc::new(LogFolder::new(disk.clone(), &layout, lock));
-    let mut keeper = Keeper::new(folder.clone(), settings, seed, now);
-    let dump = keeper.dump();
+    let Start { disk, layout, settings, preload, .. } = &start;
+    restored::refuse_unfinished(&**disk, &layout.folder)?;
+    let folder = Arc::new(LogFolder::new(disk.clone(), layout, lock));
+    let mut keeper = Keeper::new(folder, &layout.backup_folder, settings.clone(), start.seed, now);
+    match preload::choose(&keeper, preload.as_ref())? {
+        Some(input) => {
+            input.load(&mut keeper, data, now)?;
+            if is_writable {
+                input.store(&mut keeper, &start.names(), start.log_on, data, now)?;
+                make_private(&**disk, layout, &settings.dump_name)?;
+            }
+        }
+        None => load_own_data(&mut keeper, &start, is_writable, data, now)?,
+    }
+    if is_writable {
+        if preload.is_none() {
+            preload::forget(&keeper)?;
+        }
+        let preloaded = preload.as_ref().map(|preload| layout.folder.join(&preload.path));
+        keeper.resume_backup(preloaded.as_deref(), now);
+    }
+    Ok(keeper)
+}
+
+fn load_own_data(
+    keeper: &mut Keeper,
+    start: &Start,
+    is_writable: bool,
+    data: &mut dyn Loader,
+    now: Now,
+) -> Result<(), Refusal> {
+    let Start { ref layout, log_on, accept_torn_tail, .. } = *start;
+    let (disk, folder, dump) = (start.disk.clone(), keeper.folder.clone(), keeper.dump());
 
     let Choice { log, spared_replay, dump: relation, dump_needs_copy, abandoned_at } =
         choice::choose(&folder, &dump, log_on, data, now.unix_millis() as u64)?;
@@ -57,12 +100,7 @@ pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, 
     {
         return Err(Refusal::TornLog { torn: torn.clone().into() });
     }
-    let names = DataNames {
-        dump: keeper.settings().dump_name.clone(),
-        log_folder: layout.log_folder.clone(),
-        log: layout.log_name.clone(),
-    };
-    let restore_marks = restored::taken_marks(&*disk, &layout.folder, &names, data)?;
+    let restore_marks = restored::taken_marks(&*disk, &layout.folder, &start.names(), data)?;
     match (&log, relation) {
         (Some(_), _) if spared_replay.is_some() => {
             tracing::info!("Loaded {} in place of the log, which ends at it", dump.path.display())
@@ -75,14 +113,14 @@ pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, 
     }
     keeper.note_saved(data.changes(), now);
     if !is_writable {
-        return Ok(keeper);
+        return Ok(());
     }
 
     // After a process crash, a rename that decided all of the above may not be on the device yet.
     disk.sync_folder(&layout.folder)?;
     restore_marks.iter().try_for_each(|mark| remove_if_there(&*disk, mark))?;
     folder.tidy()?;
-    make_private(&*disk, &layout, &keeper.settings().dump_name)?;
+    make_private(&*disk, layout, &keeper.settings().dump_name)?;
     remove_drafts(&*disk, &layout.folder, &keeper.settings().dump_name)?;
     // Before anything is written, as a full disk may be why the last run ended.
     let dump_size = disk.metadata(&dump.path)?.map_or(0, |file| file.size);
@@ -108,8 +146,7 @@ pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, 
             let times = data.load_times();
             let replay_time =
                 ReplayTime::new(spared_replay.unwrap_or(times.commands), times.snapshot);
-            resume(&mut keeper, log, last, replay_time, data, now)?;
-            return Ok(keeper);
+            return Ok(resume(keeper, log, last, replay_time, data, now)?);
         }
     }
     match abandoned_at {
@@ -117,9 +154,9 @@ pub fn recover(start: Start, data: &mut dyn Loader, now: Now) -> Result<Keeper, 
         None => folder.note_superseded(),
     }
     if log_on {
-        begin_log(&mut keeper, data, now)?;
+        begin_log(keeper, data, now)?;
     }
-    Ok(keeper)
+    Ok(())
 }
 
 /// A server without a log can serve a dump from a folder that it cannot write to.
@@ -226,18 +263,23 @@ fn write_again(file: &dyn File, unsynced: Range<u64>) -> Result<(), DiskError> {
 
 fn begin_log(keeper: &mut Keeper, data: &mut dyn Dataset, now: Now) -> Result<(), Refusal> {
     keeper.turn_on();
-    let order =
-        keeper.begin(SnapshotKind::Rewrite, false, data, now).expect("nothing is under way yet");
+    let failure = write_snapshot(keeper, SnapshotKind::Rewrite, data, now)?;
+    failure.map_or(Ok(()), |error| Err(Refusal::NoNewLog(error.to_string())))
+}
+
+/// Returns why it has failed, if it has. An error is a failed sync of the log.
+fn write_snapshot(
+    keeper: &mut Keeper,
+    kind: SnapshotKind,
+    data: &mut dyn Dataset,
+    now: Now,
+) -> Result<Option<SnapshotError>, DiskError> {
+    let order = keeper.begin(kind, false, data, now).expect("nothing is under way yet");
     let process = std::process::id();
     keeper.snapshot_written(&order, process, order.write(data, process), now);
     keeper.run_jobs(now)?;
-    match keeper.mode() {
-        Mode::On => Ok(()),
-        _ => {
-            let error = keeper.attempts(SnapshotKind::Rewrite).error.as_ref();
-            Err(Refusal::NoNewLog(error.map(ToString::to_string).unwrap_or_default()))
-        }
-    }
+    let unfinished = keeper.is_busy().then(|| NotNow::LogStuck.into());
+    Ok(keeper.attempts(kind).error.clone().or(unfinished))
 }
 
 /// For `DEBUG RELOAD` and `DEBUG LOADAOF`.

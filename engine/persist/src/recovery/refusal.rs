@@ -7,6 +7,7 @@ use amber_disk::DiskError;
 use amber_rdb::support::shell_word;
 
 use super::differences::Differences;
+use crate::Preload;
 
 /// Every refusal that is about the data comes before the first change to the folder.
 #[derive(Debug, thiserror::Error)]
@@ -102,6 +103,39 @@ pub enum Refusal {
         shell_word(names.log.as_ref()), shell_word(mark)
     )]
     RestoredUnderOtherNames { mark: PathBuf, names: Box<DataNames> },
+
+    #[error(
+        "preload-file {preload} cannot be loaded: {problem}. Nothing was changed. Name a sound copy, \
+         or remove the directive to start on the folder's own data."
+    )]
+    UnusablePreload { preload: Preload, problem: String },
+
+    #[error(
+        "An earlier start has loaded preload-file {preload}, and that file has other content now. \
+         Loading it would replace the data, with all the writes since. Nothing was changed. To go on \
+         with the folder's data, remove the directive. To load the file, run `rm {}`.",
+        shell_word(record)
+    )]
+    ChangedPreload { preload: Preload, record: PathBuf },
+
+    #[error(
+        "{record} is damaged or of a later release, so there is no telling whether an earlier start \
+         has loaded preload-file. Nothing was changed. To go on with the folder's data, remove the \
+         directive. To load the file in its place, run `rm {record}`.",
+        record = shell_word(record)
+    )]
+    DamagedPreloadRecord { record: PathBuf },
+
+    #[error(
+        "A start with preload-file {directive} was cut short, so this folder may have only a part of \
+         its data. Nothing was changed. Start again with that directive, and make sure that its file \
+         is there. Or move the earlier data back from the `replaced-` folder, and run `rm {}`.",
+        shell_word(record)
+    )]
+    UnfinishedPreload { directive: String, record: PathBuf },
+
+    #[error("The data of preload-file could not be saved: {0}. Mend that, and start again.")]
+    PreloadNotSaved(String),
 
     #[error("The log could not be started: {0}. Mend that, or start with `--appendonly no`.")]
     NoNewLog(String),

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use amber_commands::{Address, Error, UserLine};
-use amber_persist::{Layout, SaveRule};
+use amber_persist::{Layout, Preload, SaveRule};
 use bstr::ByteSlice;
 use tracing::level_filters::LevelFilter;
 
@@ -75,6 +75,7 @@ pub(crate) struct Config {
     pub(crate) key_save_delay_micros: u64,
     pub(crate) key_load_delay_micros: u64,
     pub(crate) layout: Layout,
+    pub(crate) preload: Option<Preload>,
     pub(crate) persist: amber_persist::Settings,
     pub(crate) engine: amber_commands::Settings,
     /// The values of directives that have no effect here.
@@ -154,11 +155,8 @@ impl Default for Config {
             on_interrupt: OnSignal::default(),
             key_save_delay_micros: 0,
             key_load_delay_micros: 0,
-            layout: Layout {
-                folder: ".".into(),
-                log_folder: "appendonlydir".into(),
-                log_name: "appendonly.aof".into(),
-            },
+            layout: Layout::default(),
+            preload: None,
             persist: amber_persist::Settings { save_rules, ..Default::default() },
             engine: amber_commands::Settings::default(),
             inert: BTreeMap::new(),

@@ -46,21 +46,7 @@ impl Dataset for Data<'_> {
         sink: &mut dyn io::Write,
         base: Option<BaseLabel>,
     ) -> io::Result<()> {
-        if self.engine.is_torn() {
-            return Err(io::Error::other("replication has halted inside a transaction"));
-        }
-        self.write_as_it_is(sink, base)
-    }
-}
-
-impl Data<'_> {
-    /// For a file that no start-up loads.
-    pub(super) fn write_as_it_is(
-        &self,
-        sink: &mut dyn io::Write,
-        base: Option<BaseLabel>,
-    ) -> io::Result<()> {
-        let total = key_count(self.engine.store) as u64;
+        let total = self.engine.store.key_count() as u64;
         let mut done = 0;
         fork::report_progress(done, total);
         let mut on_written = |keys: usize| {
@@ -78,11 +64,7 @@ impl Data<'_> {
 }
 
 pub(super) fn for_each_key(store: &Store, delay: Duration) -> Duration {
-    delay.saturating_mul(key_count(store).try_into().unwrap_or(u32::MAX))
-}
-
-fn key_count(store: &Store) -> usize {
-    (0..store.databases()).map(|db| store.counts(db).keys).sum()
+    delay.saturating_mul(store.key_count().try_into().unwrap_or(u32::MAX))
 }
 
 /// For data that is to take the place of the engine's.

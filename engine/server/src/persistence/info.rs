@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use amber_commands::{EngineData, Info, InfoValue};
-use amber_persist::{Attempts, Keeper, Mode, SnapshotKind, fork};
+use amber_persist::{Attempts, BackupState, Keeper, Mode, SnapshotKind, fork};
 use amber_resp::Identity;
 
 use super::driver::now;
@@ -60,6 +60,8 @@ impl Persistence {
                     info.field("rdb_last_load_keys_expired", open.workers.last_load.expired);
                     info.field("rdb_last_load_keys_loaded", open.workers.last_load.loaded);
                     log(&state.keeper, info);
+                    let is_backing_up = state.keeper.backup_state().is_in_progress();
+                    info.field("backup_in_progress", u8::from(is_backing_up));
                     info.field("aof_last_cow_size", state.copied_by_rewrite);
                     info.field(
                         "aof_fsync_usec",
@@ -117,7 +119,9 @@ fn dump(keeper: &Keeper, changes: u64, info: &mut Info) {
 
 fn log(keeper: &Keeper, info: &mut Info) {
     let (status, rewrites) = (keeper.status(), keeper.attempts(SnapshotKind::Rewrite));
-    let is_rewriting = rewrites.running_since.is_some();
+    // As in Redis, a backup can be sealed once this has ended.
+    let is_rewriting =
+        rewrites.running_since.is_some() || keeper.backup_state() == BackupState::Snapshotting;
     let is_scheduled = rewrites.scheduled || (keeper.mode() == Mode::Starting && !is_rewriting);
     info.field("aof_enabled", u8::from(keeper.mode() != Mode::Off));
     info.field("aof_rewrite_in_progress", u8::from(is_rewriting));

@@ -20,12 +20,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amber_commands::{
-    ClientId, Engine, EngineData, Error, History, LoadedData, Reload, SaveOnShutdown, Shutdown,
-    Synced,
+    BackupAction, BackupReport, ClientId, Engine, EngineData, Error, History, LoadedData, Reload,
+    SaveOnShutdown, Shutdown, Synced,
 };
 use amber_persist::fork::{self, Child};
 use amber_persist::{
-    EffectOffset, Mode, Policy, ReloadOptions, Reloaded, ShutdownOptions, SnapshotError,
+    Dataset, EffectOffset, Mode, Policy, ReloadOptions, Reloaded, ShutdownOptions, SnapshotError,
 };
 use amber_rdb::Version;
 use amber_resp::{HistoryId, Position};
@@ -126,7 +126,6 @@ impl Persistence {
     pub(crate) fn close(&mut self, data: EngineData<'_>, how: Shutdown) -> Result<(), Error> {
         let Some(open) = &mut self.open else { return Ok(()) };
         let save = match how.save {
-            SaveOnShutdown::IfConfigured if data.is_torn() => Some(false),
             SaveOnShutdown::IfConfigured => None,
             SaveOnShutdown::Always => Some(true),
             SaveOnShutdown::Never => Some(false),
@@ -172,6 +171,25 @@ impl OpenFolder {
         answer.map(replies::rewrite_accepted).map_err(replies::rewrite_failed)
     }
 
+    pub(crate) fn change_backup(
+        &mut self,
+        data: EngineData<'_>,
+        action: BackupAction,
+    ) -> Result<(), Error> {
+        let runtime = &mut self.workers.with(data);
+        let outcome = match action {
+            BackupAction::Start => self.policy.start_backup(runtime),
+            BackupAction::Seal => self.policy.seal_backup(runtime),
+            BackupAction::Abort => self.policy.abort_backup(runtime),
+            BackupAction::CleanUp => self.policy.remove_backup(runtime),
+        };
+        outcome.map_err(|error| replies::backup_failed(action, error))
+    }
+
+    pub(crate) fn backup(&self) -> BackupReport {
+        replies::backup_report(self.workers.driver.look(|state| state.keeper.backup_status()))
+    }
+
     pub(crate) fn flushed_all(&mut self) {
         self.workers.driver.change(|state| self.policy.flushed_all(&mut state.keeper));
     }
@@ -196,16 +214,11 @@ impl OpenFolder {
         Ok(self.workers.finish_load(staged, history_after(reloaded)))
     }
 
-    /// Loads the log again if a halt has torn the data, as the log has only whole transactions.
+    /// Returns the data to serve in place of what a halt has torn.
     pub(crate) fn mend_after_halt(&mut self, data: EngineData<'_>) -> Option<LoadedData> {
-        // The load may take long, and a crash in it must find the halt.
-        self.workers.keep_fitness(&data);
-        if !data.is_torn() || !self.is_logging() {
-            return None;
-        }
-        tracing::warn!("Loading the log again, to take back the part of the transaction that ran");
-        let loaded = self.reload_log(data);
-        loaded.inspect_err(|error| tracing::error!("The log was not loaded: {}", error.text())).ok()
+        let mut staged = replayer_for(&data);
+        let reloaded = self.policy.mend_after_halt(&mut self.workers.with(data), &mut staged)?;
+        Some(self.workers.finish_load(staged, history_after(reloaded)))
     }
 
     pub(crate) fn replacement(&self, data: &EngineData<'_>) -> Replacement {
@@ -237,7 +250,7 @@ impl OpenFolder {
     ) -> Result<Child, SnapshotError> {
         let mut runtime = self.workers.with(data);
         runtime.data.version = version;
-        runtime.spawn(Some(sink), |data| Ok(data.write_as_it_is(&mut sink, None)?))
+        runtime.spawn(Some(sink), |data| Ok(data.write_snapshot(&mut sink, None)?))
     }
 }
 

@@ -1,7 +1,10 @@
 //! The policy's answers in Redis's words.
 
-use amber_commands::Error;
-use amber_persist::{Accepted, NotNow, ReloadError, SnapshotError, WriteRefusal};
+use amber_commands::{BackupAction, BackupReport, Error};
+use amber_persist::{
+    Accepted, BackupError, BackupState, BackupStatus, NotNow, ReloadError, SnapshotError,
+    WriteRefusal,
+};
 
 pub(super) const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 pub(super) const NOT_SHUT_DOWN: Error = Error::fixed("ERR Errors trying to SHUTDOWN. Check logs.");
@@ -58,6 +61,39 @@ pub(super) fn rewrite_failed(error: SnapshotError) -> Error {
             Error::fixed("ERR Background append only file rewriting already in progress")
         }
         cause => Error::new(format!("ERR the rewrite failed: {cause}")),
+    }
+}
+
+pub(super) fn backup_failed(action: BackupAction, error: BackupError) -> Error {
+    match error {
+        BackupError::InProgress if action == BackupAction::Start => {
+            Error::fixed("ERR A backup is already in progress, ABORT it first")
+        }
+        BackupError::InProgress => Error::fixed("ERR Backup is in progress"),
+        BackupError::NotInProgress => Error::fixed("ERR No backup in progress"),
+        BackupError::AlreadySealed => Error::fixed("ERR A sealed backup exists, CLEANUP it first"),
+        BackupError::NotReady => {
+            Error::fixed("ERR No backup ready to seal (must be in the incrementing state)")
+        }
+        cause => Error::new(format!("ERR {cause}")),
+    }
+}
+
+pub(super) fn backup_report(status: BackupStatus) -> BackupReport {
+    let state = match status.state {
+        BackupState::Idle => "idle",
+        BackupState::Pending => "pending",
+        BackupState::Snapshotting => "snapshotting",
+        BackupState::Incrementing => "incrementing",
+        BackupState::Sealed => "sealed",
+        BackupState::Failed => "failed",
+    };
+    BackupReport {
+        state,
+        error: status.error.unwrap_or_default(),
+        start_time: status.began as i64,
+        end_time: status.sealed as i64,
+        files: status.files,
     }
 }
 

@@ -48,7 +48,7 @@ impl Workers {
         ServerRuntime { data: self.data(engine), workers: self }
     }
 
-    pub(super) fn keep_fitness(&mut self, engine: &EngineData<'_>) {
+    fn keep_fitness(&mut self, engine: &EngineData<'_>) {
         if let Some(record) = engine.fitness_record() {
             self.fitness.keep(record.to_string(), now().uptime);
         }
@@ -90,6 +90,10 @@ impl ServedData for ServerRuntime<'_> {
 
     fn is_nested(&self) -> bool {
         self.data.engine.is_nested
+    }
+
+    fn is_torn(&self) -> bool {
+        self.data.engine.is_torn()
     }
 
     fn identity(&self) -> Option<Identity> {

@@ -42,7 +42,7 @@ impl Signs {
 
     /// To be called once the folder is loaded, which leaves a replica behind since 0.
     pub(super) fn start(layout: &Layout, is_replica: bool) -> io::Result<Self> {
-        let Layout { folder, log_folder, log_name } = layout;
+        let Layout { folder, log_folder, log_name, .. } = layout;
         let shows_behind = is_replica.then_some(0);
         let first = (Sign::Behind, shows_behind.map(encode_behind));
         show(folder, &first);

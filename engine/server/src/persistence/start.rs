@@ -139,6 +139,7 @@ fn how_to_start(config: &Config) -> Start {
         settings: config.persist.clone(),
         log_on: config.append_only,
         accept_torn_tail: config.accept_torn_tail,
+        preload: config.preload.clone(),
         seed: RandomState::new().hash_one(0),
     }
 }

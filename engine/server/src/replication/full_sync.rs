@@ -106,7 +106,7 @@ fn keeping_alive(
 fn keep_unlogged_data(attempt: Attempt<'_>) -> io::Result<()> {
     let begun = attempt.with_state(|State { engine, host }| {
         let (config, folder, data) = (&host.config, host.persistence.loaded(), engine.data());
-        let is_empty = (0..data.store.databases()).all(|db| data.store.counts(db).keys == 0);
+        let is_empty = data.store.key_count() == 0;
         if is_empty || folder.is_logging() || config.persist.history.age.is_zero() {
             return Ok(None);
         }

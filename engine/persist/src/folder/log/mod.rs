@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use amber_aof::{Entry, FileNames, Manifest, Predecessor, SegmentId, Source};
-use amber_disk::{Disk, FolderLock, Result};
+use amber_disk::{Disk, FolderLock, Result, mode};
 use parking_lot::Mutex;
 
 use super::archive::Archive;
@@ -33,6 +33,7 @@ const FIRST_MANIFEST: &str = "temp-first.manifest";
 type Attempt<T> = std::result::Result<T, Failure>;
 
 /// A base that is written and synced, under a temporary name.
+#[derive(Clone)]
 pub(crate) struct BaseDraft {
     pub(crate) path: PathBuf,
     pub(crate) is_rdb: bool,
@@ -302,7 +303,7 @@ impl LogFolder {
                 disk.sync_folder(&self.data_folder)?;
             }
             self.roll_back()?;
-            write_draft(disk, &draft, |file| file.write_all(&next.encode()))?;
+            write_draft(disk, &draft, mode::GROUP_FILE, |file| file.write_all(&next.encode()))?;
             // The draft before the files: it tells a start-up that they were never part of the log.
             disk.sync_folder(&self.path)?;
             let brought = bring_in()?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use amber_aof::{FileNames, Manifest, Rdb, Run, Source, Verdict, Visitor, archive};
+use amber_aof::{BACKUP_FOLDER, FileNames, Manifest, Rdb, Run, Source, Verdict, Visitor, archive};
 use amber_disk::{Disk, DiskError, File};
 use amber_persist::{Expired, Loader, Mode};
 
@@ -79,7 +79,8 @@ impl World {
 
     pub(super) fn assert_no_litter(&self, mode: Mode) {
         let mut names = self.names(FOLDER);
-        let known = [DUMP_NAME, "dump.rdb.origin", "amberkv.ages", LOG_FOLDER, LOG_NAME];
+        let known =
+            [DUMP_NAME, "dump.rdb.origin", "amberkv.ages", BACKUP_FOLDER, LOG_FOLDER, LOG_NAME];
         names.retain(|name| !known.contains(&name.as_str()) && !name.starts_with("dump.rdb.kept"));
         assert_eq!(names, [""; 0]);
 

@@ -1,5 +1,6 @@
 //! A simulated server and the oracle for it. The `recovery` fuzz target runs this too.
 
+mod backups;
 mod choices;
 mod commands;
 mod inspect;
@@ -36,9 +37,16 @@ const FREQUENT_SCRUBS: ScrubSettings =
     ScrubSettings { interval: Duration::from_secs(3), bytes_per_second: 64 << 10 };
 
 pub(crate) fn start(disk: &FaultyDisk, settings: Settings, log_on: bool, seed: u64) -> Start {
-    let layout =
-        Layout { folder: FOLDER.into(), log_folder: LOG_FOLDER.into(), log_name: LOG_NAME.into() };
-    Start { disk: Arc::new(disk.clone()), layout, settings, log_on, accept_torn_tail: true, seed }
+    let layout = Layout { folder: FOLDER.into(), ..Layout::default() };
+    Start {
+        disk: Arc::new(disk.clone()),
+        layout,
+        settings,
+        log_on,
+        accept_torn_tail: true,
+        preload: None,
+        seed,
+    }
 }
 
 pub(crate) fn at(ms: u64) -> Now {

@@ -20,6 +20,11 @@ impl ServedData for Process<'_> {
         false
     }
 
+    /// The snapshots of a process that has ended must fail, or its command would try them for ever.
+    fn is_torn(&self) -> bool {
+        self.has_ended()
+    }
+
     fn identity(&self) -> Option<Identity> {
         None
     }

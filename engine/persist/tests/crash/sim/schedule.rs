@@ -90,7 +90,7 @@ impl World {
         }
     }
 
-    fn plan_faults(&mut self, within_steps: u64) {
+    pub(super) fn plan_faults(&mut self, within_steps: u64) {
         if self.choices.one_in(2) {
             self.disk.crash_after(self.choices.below(within_steps));
         }

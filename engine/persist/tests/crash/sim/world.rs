@@ -4,6 +4,7 @@ use amber_disk::{FaultyDisk, Outage};
 use amber_persist::{Keeper, Refusal, Settings, recover};
 use amber_time::Now;
 
+use super::backups::Sealed;
 use super::model::Model;
 use super::{Choices, FREQUENT_SCRUBS, Process, Strings, at_with_lead, start};
 
@@ -21,6 +22,8 @@ pub(crate) struct World {
     pub(super) may_have_litter: bool,
     /// A dump of Redis's with data that its log lacks.
     pub(super) foreign_dump: Option<Vec<u8>>,
+    /// What the backup's folder may hold.
+    pub(super) sealed: Option<Sealed>,
     /// Since the last start-up that succeeded.
     worst_outage: Outage,
 }
@@ -42,6 +45,7 @@ impl World {
             is_log_harmed: false,
             may_have_litter: false,
             foreign_dump: None,
+            sealed: None,
             worst_outage: Outage::ProcessCrash,
         }
     }

@@ -31,6 +31,7 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("Diagnostics", general::diagnostics()),
         ("The log", persistence::log()),
         ("Snapshots", persistence::snapshots()),
+        ("BACKUP and preloading", persistence::backups()),
         ("Replication", replication::replication()),
         ("Cluster", cluster::cluster()),
         ("Memory", memory::memory()),

@@ -1,6 +1,6 @@
-//! The directives of the log and of dumps.
+//! The directives of the log, of dumps and of `BACKUP`.
 
-use amber_persist::SyncPolicy;
+use amber_persist::{Preload, SyncPolicy};
 use amber_rdb::Version;
 
 use super::*;
@@ -91,4 +91,30 @@ pub(super) fn snapshots() -> Vec<Directive> {
             .words(Words::Several)
             .about("The same for SIGINT."),
     ]
+}
+
+pub(super) fn backups() -> Vec<Directive> {
+    vec![
+        Directive::new("backupdirname", FileName, |c| &mut c.layout.backup_folder)
+            .at_start()
+            .about("The folder of [`BACKUP`](backup-command.md), inside `dir`."),
+        Directive::new("backup-sealed-ttl", Period, |c| &mut c.persist.sealed_backup_ttl)
+            .about("After how many seconds a sealed backup is removed; 0 for never."),
+        Directive::new("preload-file", PreloadOrNone, |c| &mut c.preload).at_start().about(
+            "`rdb:PATH` or `aof:PATH`: a dump or a log that [replaces the folder's data](backup-command.md#restore-with-preload-file), once.",
+        ),
+    ]
+}
+
+/// Empty for none.
+struct PreloadOrNone;
+
+impl Syntax<Option<Preload>> for PreloadOrNone {
+    fn parse(&self, text: &[u8]) -> Result<Option<Preload>, String> {
+        (!text.is_empty()).then(|| Parsed.parse(text)).transpose()
+    }
+
+    fn show(&self, preload: &Option<Preload>) -> Vec<u8> {
+        preload.as_ref().map(|preload| Parsed.show(preload)).unwrap_or_default()
+    }
 }
