@@ -1,12 +1,14 @@
 //! Measures `amberkv` beside Redis and Valkey, and prints a Markdown table for each item.
 //! `../README.md` gives the methods.
 
+mod cpu;
 mod data;
 mod growth;
 mod memory;
 mod mixed;
 mod process;
 mod rates;
+mod soak;
 mod table;
 mod tails;
 mod tools;
@@ -14,7 +16,7 @@ mod traffic;
 mod trial;
 
 use std::num::NonZeroUsize;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use amberkv_tests::Peer;
 use clap::{Parser, ValueEnum};
@@ -32,6 +34,9 @@ struct Options {
     /// Gives each server so many turns, and prints the medians
     #[arg(long, default_value = "1")]
     rounds: NonZeroUsize,
+    /// Runs amberkv and Redis side by side under a mixed load for so long, instead of any item
+    #[arg(long, value_name = "MINUTES", conflicts_with = "items")]
+    soak: Option<u64>,
     /// `cargo bench` passes this.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
@@ -41,13 +46,17 @@ struct Options {
 enum Item {
     /// Requests a second, with the log at `everysec` and at `always`
     Serving,
+    /// Requests a second with one and with two `io-threads`, also over TLS
+    Threads,
+    /// CPU time for requests that arrive at random, at moderate rates
+    Cpu,
     /// Memory, load, save, rewrite and the tools at a million keys of mixed types
     Mixed,
     /// Waits while growing to 20 million keys
     Grow,
     /// Waits while a million keys expire at once
     Expire,
-    /// Waits while a set of two million members is deleted
+    /// Waits while a set of two million members, or a string of 500 MB, is deleted
     Delete,
     /// Waits of a writer during a rewrite of two million keys under load
     Rewrite,
@@ -73,6 +82,8 @@ impl Item {
     fn measure(self, trial: &mut Trial) {
         match self {
             Self::Serving => rates::serving(trial),
+            Self::Threads => rates::threads(trial),
+            Self::Cpu => cpu::at_moderate_rates(trial),
             Self::Mixed => growth::at(trial, 1_000_000, mixed::fill),
             Self::Grow => tails::grow(trial),
             Self::Expire => tails::expire(trial),
@@ -90,7 +101,10 @@ impl Item {
 }
 
 fn main() {
-    let Options { items, scale, rounds, .. } = Options::parse();
+    let Options { items, scale, rounds, soak, .. } = Options::parse();
+    if let Some(minutes) = soak {
+        return soak::run(Duration::from_mins(minutes));
+    }
     let items = if items.is_empty() { Item::value_variants() } else { &items };
     for item in items {
         let began = Instant::now();

@@ -1,7 +1,8 @@
-//! The memory of processes, as `/proc` tells it.
+//! The memory and CPU time of processes, as `/proc` tells it.
 
 use std::fmt::Display;
 use std::fs;
+use std::time::Duration;
 
 use amberkv_tests::Server;
 
@@ -18,6 +19,16 @@ pub(crate) fn resident(server: &Server) -> u64 {
 
 pub(crate) fn peak_resident(server: &Server) -> u64 {
     bytes(server.pid(), "status", "VmHWM").expect("the server runs")
+}
+
+/// Of the threads that the server has now.
+pub(crate) fn cpu_time(server: &Server) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).expect("the server runs");
+    let nanos = threads.flatten().filter_map(|thread| {
+        let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        figures.split(' ').next()?.parse::<u64>().ok()
+    });
+    Duration::from_nanos(nanos.sum())
 }
 
 /// The memory of a server and its children, with each page that they share counted once.

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use amberkv_tests::{Connection, Peer, Server, run};
+use amberkv_tests::{Certificates, Connection, Peer, free_port, run};
 
 use crate::table::Unit;
 use crate::traffic::beside;
@@ -15,12 +15,12 @@ const SCRIPT: &str = "redis.call('INCR', KEYS[1]) return redis.call('GET', KEYS[
 
 pub(crate) fn serving(trial: &mut Trial) {
     let server = trial.start(Log::Always);
-    benchmark(trial, &server, "`SET` at `always`", 50_000, "-d 100 -c 50 -t set");
-    benchmark(trial, &server, "`SET` at `always`, one client", 4_000, "-d 100 -c 1 -t set");
+    benchmark(trial, server.port(), "`SET` at `always`", 50_000, "-d 100 -c 50 -t set");
+    benchmark(trial, server.port(), "`SET` at `always`, one client", 4_000, "-d 100 -c 1 -t set");
     let mut writer = server.connect();
     let write = || writer.expect("SET other value", "OK");
     beside(Duration::ZERO, write, || {
-        benchmark(trial, &server, "`GET` beside a writer at `always`", 20_000, "-c 4 -t get");
+        benchmark(trial, server.port(), "`GET` beside a writer at `always`", 20_000, "-c 4 -t get");
     });
     drop(server);
 
@@ -35,7 +35,37 @@ pub(crate) fn serving(trial: &mut Trial) {
         ("Pipelined `ZADD`", 300_000, "-P 64 -r 100000 -t zadd"),
     ];
     for (label, requests, options) in cases {
-        benchmark(trial, &server, label, requests, &format!("-d 100 -c 50 {options}"));
+        benchmark(trial, server.port(), label, requests, &format!("-d 100 -c 50 {options}"));
+    }
+}
+
+pub(crate) fn threads(trial: &mut Trial) {
+    let files = Certificates::generate();
+    let [authority, certificate, key] =
+        ["ca.crt", "server.crt", "server.key"].map(|name| files.path(name));
+    for threads in ["1", "2"] {
+        let tls_port = free_port();
+        let args = [
+            ["--appendonly", "yes"],
+            ["--auto-aof-rewrite-percentage", "0"],
+            ["--io-threads", threads],
+            ["--tls-port", &tls_port.to_string()],
+            ["--tls-auth-clients", "no"],
+            ["--tls-ca-cert-file", &authority],
+            ["--tls-cert-file", &certificate],
+            ["--tls-key-file", &key],
+        ];
+        let server = trial.start_with(args.as_flattened());
+        let tls = format!(" --tls --cacert {authority}");
+        for (way, port, options) in [("", server.port(), ""), (" over TLS", tls_port, &tls)] {
+            for (name, requests, pipeline) in
+                [("`SET`", 40_000, 1), ("Pipelined `SET`", 400_000, 64)]
+            {
+                let label = format!("{name}{way}, `io-threads {threads}`");
+                let arguments = format!("-d 100 -c 50 -r 100000 -P {pipeline} -t set{options}");
+                benchmark(trial, port, &label, requests, &arguments);
+            }
+        }
     }
 }
 
@@ -65,8 +95,8 @@ pub(crate) fn connections(trial: &mut Trial) {
 
 pub(crate) fn large_values(trial: &mut Trial) {
     let server = trial.start(Log::EverySecond);
-    benchmark(trial, &server, "`SET`", 600, "-c 4 -d 1000000 -r 20 -t set");
-    benchmark(trial, &server, "`GET`", 1_500, "-c 4 -d 1000000 -r 20 -t get");
+    benchmark(trial, server.port(), "`SET`", 600, "-c 4 -d 1000000 -r 20 -t set");
+    benchmark(trial, server.port(), "`GET`", 1_500, "-c 4 -d 1000000 -r 20 -t get");
     trial.record_memory("Peak memory, for 20 keys", process::peak_resident(&server));
 }
 
@@ -88,13 +118,19 @@ pub(crate) fn commands(trial: &mut Trial) {
         ("`EVALSHA` with two calls", 200_000, &format!("EVALSHA {sha} 1 count:__rand_int__")),
     ];
     for (label, requests, command) in cases {
-        benchmark(trial, &server, label, requests, &format!("-c 50 -P 16 -r 100000 {command}"));
+        benchmark(
+            trial,
+            server.port(),
+            label,
+            requests,
+            &format!("-c 50 -P 16 -r 100000 {command}"),
+        );
     }
 }
 
 /// Runs `redis-benchmark`, which fails at the first error reply.
-fn benchmark(trial: &mut Trial, server: &Server, label: &str, requests: usize, arguments: &str) {
-    let (port, requests) = (server.port().to_string(), trial.scaled(requests).to_string());
+fn benchmark(trial: &mut Trial, port: u16, label: &str, requests: usize, arguments: &str) {
+    let (port, requests) = (port.to_string(), trial.scaled(requests).to_string());
     let outcome = run(Command::new(Peer::Redis88.program("redis-benchmark"))
         .args(["-h", "127.0.0.1", "-p", &port, "-n", &requests, "--csv"])
         .args(arguments.split(' ')));

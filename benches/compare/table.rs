@@ -8,6 +8,7 @@ pub(crate) enum Unit {
     Bytes,
     BytesPerKey,
     PerSecond,
+    Percent,
 }
 
 impl Unit {
@@ -19,6 +20,7 @@ impl Unit {
             Self::Bytes => "bytes",
             Self::BytesPerKey => "bytes a key",
             Self::PerSecond => "a second",
+            Self::Percent => "% of a core",
         }
     }
 }

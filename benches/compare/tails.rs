@@ -3,6 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use amberkv_tests::Server;
+
 use crate::data::{self, SMALL_VALUE_LEN};
 use crate::traffic::{Load, Waits};
 use crate::trial::{Log, Trial, timed};
@@ -47,12 +49,21 @@ pub(crate) fn delete(trial: &mut Trial) {
             connection.client.queue(&words);
             1
         });
-        let waits = Waits::during(&server, READ, || {
-            assert_eq!(server.connect().int(&format!("{command} huge")), 1);
-            sleep(AFTERMATH);
-        });
-        trial.record_time(format!("Longest wait, `{command}`"), waits.longest());
+        record_deletion(trial, &server, command, "set");
     }
+    server.connect().int(&format!("SETRANGE huge {} x", trial.scaled(500_000_000)));
+    // Otherwise a server may leave its pages untouched.
+    server.connect().int("BITOP NOT huge huge");
+    sleep(AFTERMATH);
+    record_deletion(trial, &server, "DEL", "string");
+}
+
+fn record_deletion(trial: &mut Trial, server: &Server, command: &str, kind: &str) {
+    let waits = Waits::during(server, READ, || {
+        assert_eq!(server.connect().int(&format!("{command} huge")), 1);
+        sleep(AFTERMATH);
+    });
+    trial.record_time(format!("Longest wait, `{command}` of the {kind}"), waits.longest());
 }
 
 pub(crate) fn rewrite(trial: &mut Trial) {

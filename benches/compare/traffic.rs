@@ -55,8 +55,13 @@ impl Waits {
         *self.0.last().expect("the client asks at least once")
     }
 
+    /// The 99.9th percentile.
+    pub(crate) fn nearly_longest(&self) -> Duration {
+        self.0[self.0.len() * 999 / 1000]
+    }
+
     pub(crate) fn record(&self, trial: &mut Trial) {
-        trial.record_time("Wait, p99.9", self.0[self.0.len() * 999 / 1000]);
+        trial.record_time("Wait, p99.9", self.nearly_longest());
         trial.record_time("Longest wait", self.longest());
     }
 }

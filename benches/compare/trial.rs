@@ -42,7 +42,11 @@ impl Trial {
             ["--save", ""],
             ["--maxclients", "10050"],
         ];
-        self.launch.args(args.as_flattened()).start()
+        self.start_with(args.as_flattened())
+    }
+
+    pub(crate) fn start_with(&self, args: &[&str]) -> Server {
+        self.launch.args(args).start()
     }
 
     pub(crate) fn scaled(&self, count: usize) -> usize {
