@@ -19,7 +19,7 @@ const TABLE_BITS: u32 = 13;
 /// short string is mostly chance.
 const SHORT_INPUT: usize = 1024;
 /// The search takes longer steps after every so many places without a repeat.
-const PATIENCE: usize = 16;
+const PATIENCE: usize = 8;
 
 const BROKEN: Malformed = Malformed("a compressed string is broken");
 

@@ -12,11 +12,12 @@ use amber_resp::EffectOffset;
 use amber_time::{Now, Uptime};
 
 use crate::config::{Config, set_failed};
+use crate::cycle_clock::CycleClock;
 use crate::info::Vitals;
 use crate::memory::compactor::Compactor;
 use crate::migrate::Migrator;
 use crate::persistence::Persistence;
-use crate::server::{Shared, now, uptime};
+use crate::server::{Shared, now};
 use crate::{cluster, config_file, logging, memory, service, system, users};
 
 pub(crate) struct ServerHost {
@@ -26,6 +27,7 @@ pub(crate) struct ServerHost {
     pub(crate) migrator: Migrator,
     pub(crate) compactor: Compactor,
     pub(crate) shared: &'static Shared,
+    clock: CycleClock,
 }
 
 impl ServerHost {
@@ -37,6 +39,7 @@ impl ServerHost {
             migrator: Migrator::default(),
             compactor: Compactor::default(),
             shared,
+            clock: CycleClock::default(),
         };
         host.publish_config();
         host
@@ -78,12 +81,14 @@ impl ServerHost {
 impl ClockHost for ServerHost {
     #[inline]
     fn now(&self) -> Now {
-        now()
+        let now = now();
+        self.clock.set(now.uptime);
+        now
     }
 
     #[inline]
     fn uptime(&self) -> Uptime {
-        uptime()
+        self.clock.read()
     }
 
     fn sleep(&mut self, duration: Duration) {

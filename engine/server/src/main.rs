@@ -7,6 +7,7 @@ mod cluster;
 mod config;
 mod config_file;
 mod connection;
+mod cycle_clock;
 mod dial;
 mod gate;
 mod host;

@@ -28,11 +28,13 @@ const PAGE: usize = 4096;
 const QUANTUM: usize = tikv_jemalloc_sys::MALLOC_ALIGNMENT;
 
 /// jemalloc reads its options from this symbol. Free pages go back to the system promptly. A large
-/// block gets no extra page to vary its alignment, as most are segments of tables. There is one arena
+/// block gets no extra page to vary its alignment, as most are segments of tables, and no thread
+/// keeps a freed one. There is one arena
 /// beside that of the slabs, as each has a huge page that is partly used.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 =
-    &c"thp:always,dirty_decay_ms:50,cache_oblivious:false,narenas:1".to_bytes_with_nul()[0];
+    &c"thp:always,dirty_decay_ms:50,cache_oblivious:false,narenas:1,tcache_max:16384"
+        .to_bytes_with_nul()[0];
 
 /// It wraps, as a thread may free more than it has allocated. The sum of all is right.
 #[repr(align(128))]

@@ -15,6 +15,8 @@ use crate::entry::prefetch;
 
 /// How far ahead a walk over the items asks for their memory.
 const LOOKAHEAD: usize = 16;
+/// Nine items in ten are fewer slots than this from their home.
+const SEEK_WINDOW: usize = 8;
 
 /// What a slot holds. The tag is kept inverted, so that [`FREE`] is `None` and takes no room.
 #[derive(Clone)]
@@ -100,8 +102,17 @@ impl<T: Item> Segment<T> {
     /// The first slot at which `tag` is, or would be.
     #[inline]
     pub(super) fn seek(&self, tag: u16) -> usize {
-        let home = self.home(tag);
-        home + self.slots[home..].iter().take_while(|other| other.tag() < tag).count()
+        let is_lower = |other: &&Tagged<T>| other.tag() < tag;
+        let mut slot = self.home(tag);
+        // The lower tags come first, so counting them finds their end with no branch to mispredict.
+        while let Some(window) = self.slots[slot..].first_chunk::<SEEK_WINDOW>() {
+            let lower = window.iter().filter(is_lower).count();
+            slot += lower;
+            if lower < SEEK_WINDOW {
+                return slot;
+            }
+        }
+        slot + self.slots[slot..].iter().take_while(is_lower).count()
     }
 
     /// The slots whose items may have this hash.
