@@ -1,6 +1,6 @@
 //! Strings, and the bitmaps and HyperLogLogs that they hold.
 
-use amberkv_tests::{Server, assert_survives};
+use amberkv_tests::{Connection, Server, assert_survives, wait_until};
 
 /// Checks the replies, and that what the commands left behind is kept.
 #[track_caller]
@@ -124,4 +124,39 @@ fn a_decrement_that_redis_6_let_wrap_is_replayed_as_it_ran() {
     let logged = "*3\r\n$6\r\nDECRBY\r\n$1\r\nk\r\n$20\r\n-9223372036854775808\r\n";
     std::fs::write(launch.dir().join("appendonly.aof"), logged).unwrap();
     launch.start().connect().expect("GET k", r#""-9223372036854775808""#);
+}
+
+/// Such a value stays in the memory that its request arrived in.
+#[test]
+fn a_large_value_is_like_any_other() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut value = vec![0; 5_000_000];
+    random.fill(&mut value);
+    let used = |client: &mut Connection| {
+        let [all, log] = ["used_memory", "mem_not_counted_for_evict"]
+            .map(|field| client.info(field).parse::<usize>().unwrap());
+        all - log
+    };
+    let used_before = used(&mut client);
+    client.expect("SET kept old PX 500000", "OK");
+    client.client.queue(&[&b"SET"[..], b"plain", &value]);
+    client.client.queue(&[&b"SET"[..], b"kept", &value, b"KEEPTTL"]);
+    client.client.queue(&[&b"SET"[..], b"plain", &value, b"NX"]);
+    client.client.queue(&["PING"]);
+    for reply in ["OK", "OK", "nil", "PONG"] {
+        assert_eq!(client.receive().to_string(), reply);
+    }
+    wait_until("only the values are left", || used(&mut client) < used_before + 11_000_000);
+    assert!(client.int("PTTL kept") > 0);
+    assert_eq!(client.int("PTTL plain"), -1);
+
+    client.expect("COPY plain copy", "1");
+    client.expect("APPEND plain !", "5000001");
+    client.expect("SETRANGE kept 0 ?", "5000000");
+    assert!(client.call("GET copy").as_bytes() == Some(&value));
+    assert!(client.call("GET plain").as_bytes() == Some(&[&value[..], b"!"].concat()));
+    assert!(client.call("GET kept").as_bytes() == Some(&[b"?", &value[1..]].concat()));
+    assert_survives(server);
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use amber_store::Store;
 
 use crate::args::Args;
+use crate::input_block::InputBlock;
 use crate::registry;
 use crate::table::Command;
 
@@ -15,6 +16,7 @@ pub(crate) const MAX_REQUESTS: usize = 64;
 pub struct Batch<'a> {
     words: Vec<&'a [u8]>,
     requests: Vec<(Range<usize>, Option<&'static Command>)>,
+    pub(crate) input_block: InputBlock,
 }
 
 impl<'a> Batch<'a> {
@@ -24,7 +26,16 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn for_input(input_len: usize) -> Self {
         let requests = (input_len / 32 + 1).min(MAX_REQUESTS);
-        Self { words: Vec::with_capacity(requests * 4), requests: Vec::with_capacity(requests) }
+        Self {
+            words: Vec::with_capacity(requests * 4),
+            requests: Vec::with_capacity(requests),
+            input_block: InputBlock::default(),
+        }
+    }
+
+    /// Lets a large value stay in the memory that the words lie in.
+    pub fn give_away(&mut self, input_block: InputBlock) {
+        self.input_block = input_block;
     }
 
     /// Where the words of the next request are to be appended.

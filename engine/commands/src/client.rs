@@ -13,6 +13,7 @@ use crate::args::Keyword;
 use crate::blocking::{Blocked, Wait};
 use crate::channels::Subscriptions;
 use crate::client_memory::ClientMemory;
+use crate::input_block::InputBlock;
 use crate::output::Piece;
 use crate::table::Command;
 use crate::transaction::Transaction;
@@ -138,6 +139,8 @@ pub(crate) struct Session {
     pub(crate) blocked: Option<Blocked>,
     /// See [`ClientState::awaits_log`].
     pub(crate) awaits_log: Option<EffectOffset>,
+    /// That of the running batch.
+    pub(crate) input_block: InputBlock,
     pub(crate) subscriptions: Subscriptions,
     /// The newest change that it has been shown or has made. What it publishes waits for that.
     pub(crate) seen_offset: EffectOffset,

@@ -134,7 +134,11 @@ impl Effects {
     pub(crate) fn push_command(&mut self, db: usize, args: &[&[u8]], log: &mut CommandLog) {
         if log.commands > 0 && self.is_recording {
             self.begin_commands(db, log.commands);
-            self.bytes.extend_from_slice(&log.bytes);
+            if self.bytes.is_empty() && log.bytes.len() > KEPT_CAPACITY {
+                std::mem::swap(&mut self.bytes, &mut log.bytes);
+            } else {
+                self.bytes.extend_from_slice(&log.bytes);
+            }
         } else if log.changed && !log.replaced {
             self.push(db, args);
         }

@@ -26,6 +26,7 @@ mod error;
 mod families;
 mod host;
 mod info;
+mod input_block;
 mod key_map;
 pub mod logged;
 mod memory;
@@ -74,6 +75,7 @@ pub use host::{
     PersistenceHost, ProcessHost, Reconfigured, Reload, StatsHost, Synced,
 };
 pub use info::{Histogram, Info, InfoValue};
+pub use input_block::InputBlock;
 pub use memory::MemoryReport;
 pub use notify::Notifications;
 pub use output::Output;

@@ -1,5 +1,8 @@
 //! The pieces that commands and replies are both made of.
 
+/// So that the options after a large value do not make the buffer double.
+const SPARE_AFTER_BULK: usize = 64;
+
 /// Appends a line such as `$12\r\n`.
 #[inline(always)]
 pub(crate) fn write_length(out: &mut Vec<u8>, kind: u8, length: usize) {
@@ -34,7 +37,7 @@ pub fn write_array_header(out: &mut Vec<u8>, count: usize) {
 #[inline]
 pub fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     write_length(out, b'$', bytes.len());
-    out.reserve(bytes.len() + 2);
+    out.reserve(bytes.len() + SPARE_AFTER_BULK);
     out.extend_from_slice(bytes);
     out.extend_from_slice(b"\r\n");
 }

@@ -113,6 +113,12 @@ impl RequestParser {
             }
         })
     }
+
+    /// After [`Parsed::Incomplete`]: where in that input the unfinished word will end, if it says.
+    pub fn awaited_end(&self, input: &[u8]) -> Option<usize> {
+        let (length, start) = read_length(input, self.unfinished?.at, b'$', Rules::Log).ok()??;
+        start.checked_add(usize::try_from(length).ok()?)?.checked_add(2)
+    }
 }
 
 /// Parses one command of a log, appends its words and returns its length; `None` if `input` ends

@@ -7,7 +7,7 @@ use crate::entry::Entry;
 use crate::keyspace::Keyspace;
 use crate::store::expire;
 use crate::table::{Item, KeyHash, Slot};
-use crate::value::Buffer;
+use crate::types::string::Buffer;
 use crate::{
     Access, Collection, Event, EventKind, Expiring, Limits, Millis, Mode, Object, Store, Stored,
 };
@@ -265,7 +265,7 @@ impl Db<'_> {
             (hash, None) => self.create(hash, Entry::with_object(key, Vec::new().into(), None)),
         };
         let object = self.keyspace_mut().table.at_mut(slot).make_object();
-        Ok(&mut Buffer::of_mut(object).ok_or(WrongType)?.0)
+        Ok(Buffer::of_mut(object).ok_or(WrongType)?.bytes_mut())
     }
 
     /// Stores a string in place of whatever was there.
@@ -273,6 +273,12 @@ impl Db<'_> {
     pub fn set_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
         let (hash, found) = self.find_to_change(key);
         self.set_string_at(hash, found, key, value, ttl);
+    }
+
+    /// [`Self::set_string`] for a long string, which is not copied.
+    pub fn set_buffer(&mut self, key: &[u8], value: Buffer, ttl: Ttl) {
+        let old_expiry = self.get(key).and_then(Stored::expiry);
+        self.insert(key, value, ttl.after(old_expiry));
     }
 
     /// Stores and returns what `make` makes of the old string, in one lookup. The expiry stays.

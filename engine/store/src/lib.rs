@@ -36,7 +36,7 @@ pub use rare::RareValue;
 pub use settings::{Limits, Settings};
 pub use store::{Counters, Expiring, Garbage, KeyCounts, Mode, Prefetch, Store};
 pub use upstream::Upstream;
-pub use value::{Buffer, Collection, Object, Stored, Value, ValueKind};
+pub use value::{Collection, Object, Stored, Value, ValueKind};
 
 /// Unix time in milliseconds.
 pub type Millis = i64;

@@ -3,13 +3,14 @@
 use std::io::Write;
 
 use amber_rdb::support::{Carried, Module, ModuleType};
-use amber_rdb::{Element, Part, ValueReader, ValueWriter, Version, WriteError};
+use amber_rdb::{Element, ValueReader, ValueWriter, Version, WriteError};
 
 use crate::compaction::{Compact, Cursor};
 use crate::digest::Digest;
 use crate::entry::{Content, Entry, Payload, prefetch};
 use crate::types::carried::CarriedValue;
 use crate::types::stream::Stream;
+use crate::types::string::Buffer;
 use crate::{Limits, Millis, NEVER, WrongType};
 
 impl ValueKind {
@@ -83,40 +84,6 @@ pub trait Collection: Sized + Into<Object> {
 
     fn of(object: &Object) -> Option<&Self>;
     fn of_mut(object: &mut Object) -> Option<&mut Self>;
-}
-
-/// A string that is long, or is changed in place.
-#[derive(Clone)]
-#[expect(clippy::box_collection, reason = "keeps `Object`, and so every collection's entry, small")]
-pub struct Buffer(pub(crate) Box<Vec<u8>>);
-
-impl ValueType for Buffer {
-    fn size(&self) -> usize {
-        self.0.len()
-    }
-
-    fn encoding(&self) -> &'static str {
-        "raw"
-    }
-
-    fn heap_bytes(&self, _samples: usize) -> usize {
-        size_of::<Vec<u8>>() + self.0.capacity()
-    }
-
-    fn digest(&self, digest: &mut Digest, _now: Millis) {
-        digest.push(&self.0);
-    }
-
-    fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
-        writer.string(Element::Bytes(&self.0))
-    }
-
-    fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {
-        Ok(match reader.next_part()? {
-            Some(Part::String(text)) => Some(Self(Box::new(text.text().to_vec()))),
-            _ => None,
-        })
-    }
 }
 
 /// Defines `ValueKind` and `Object` with one variant for each row, and passes calls on to the types.
@@ -260,7 +227,7 @@ const _: () = assert!(size_of::<Object>() <= 24, "it is part of every collection
 
 impl From<Vec<u8>> for Object {
     fn from(bytes: Vec<u8>) -> Self {
-        Self::String(Buffer(Box::new(bytes)))
+        Self::String(bytes.into())
     }
 }
 
@@ -301,7 +268,7 @@ impl<'a> Stored<'a> {
     pub fn value(self) -> Value<'a> {
         match self.0.content() {
             Content::Inline(bytes) => Value::String(bytes),
-            Content::Object(Object::String(buffer)) => Value::String(&buffer.0),
+            Content::Object(Object::String(buffer)) => Value::String(buffer.bytes()),
             Content::Object(object) => Value::Object(object),
         }
     }

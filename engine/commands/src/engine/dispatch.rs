@@ -8,6 +8,7 @@ use crate::args::Args;
 use crate::blocking::Blocked;
 use crate::client::Client;
 use crate::context::Context;
+use crate::input_block::InputBlock;
 use crate::origin::Origin;
 use crate::output::Piece;
 use crate::shared::Shared;
@@ -33,6 +34,7 @@ impl Engine {
             self.shared.replication.replicas_mut().heard_from(client.session.id.into(), now);
         }
         client.session.awaits_log = None;
+        client.session.input_block = batch.input_block.clone();
         let effects_limit = backpressure::effects_limit(host);
         let mut done = 0;
         for (command, args) in batch.requests() {
@@ -56,6 +58,7 @@ impl Engine {
             }
             done += 1;
         }
+        client.session.input_block = InputBlock::default();
         done
     }
 

@@ -13,7 +13,7 @@ pub(crate) use relocate::{Relocate, relocate_block};
 
 use crate::entry::Entry;
 use crate::keyspace::Keyspace;
-use crate::{Buffer, Object, Store};
+use crate::{Object, Store};
 
 /// About how many keys, members or nodes a step visits.
 pub(crate) const STEP_LEN: usize = 16;
@@ -101,14 +101,6 @@ pub(crate) fn compact_nodes<T>(
     let end = nodes.len().min(start + STEP_LEN);
     nodes.range_mut(start..end).for_each(relocate);
     (end < nodes.len()).then_some(end as Cursor)
-}
-
-impl Compact for Buffer {
-    fn compact(&mut self, _cursor: Cursor) -> Option<Cursor> {
-        self.0.relocate();
-        Vec::relocate(&mut self.0);
-        None
-    }
 }
 
 impl Relocate for Listpack {

@@ -11,6 +11,7 @@ mod module_fields;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;
+pub mod string;
 #[cfg(test)]
 mod testing;
 

@@ -102,7 +102,10 @@ fn pairs<'a>(cx: &Context<'_>, args: Args<'a>) -> Result<&'a [[&'a [u8]; 2]], Er
 
 #[inline]
 fn store(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
-    cx.db.set_string(key, value, ttl);
+    match cx.session.input_block.keep(value) {
+        Some(value) => cx.db.set_buffer(key, value.into(), ttl),
+        None => cx.db.set_string(key, value, ttl),
+    }
     cx.changed(key, Class::STRING, "set");
 }
 
