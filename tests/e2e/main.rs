@@ -66,6 +66,7 @@ mod streams;
 mod strings;
 mod sync;
 mod tampering;
+mod time_series;
 mod timeouts;
 mod tls;
 mod tool_replay;

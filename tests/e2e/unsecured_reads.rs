@@ -11,6 +11,7 @@ const FILL: &str = "
     SET string abc EX 5000
     ARINSERT array 1
     PFADD sketch a
+    TS.ADD series 1 1 LABELS a b
     RPUSH list 1
     SADD set 1
     ZADD sorted 1 a
@@ -20,7 +21,7 @@ const FILL: &str = "
     XGROUP CREATE stream group 0
     XREADGROUP GROUP group ann STREAMS stream >
     BF.ADD filter a";
-const EMPTY: &str = "DEL array string sketch list set sorted places hash stream filter";
+const EMPTY: &str = "DEL series array string sketch list set sorted places hash stream filter";
 
 /// Each has one answer without the data of [`FILL`], and others with it.
 const READS: &str = "
@@ -48,6 +49,9 @@ const READS: &str = "
     XREAD BLOCK 1 STREAMS stream 0; XPENDING stream group; XINFO STREAM stream; XINFO GROUPS stream
     XINFO CONSUMERS stream group
     BF.EXISTS filter a; BF.MEXISTS filter a; BF.CARD filter; BF.INFO filter; BF.SCANDUMP filter 0
+    TS.GET series; TS.INFO series; TS.READ series 0; TS.RANGE series - +; TS.REVRANGE series - +
+    TS.NRANGE 1 series - +; TS.NREVRANGE 1 series - +; TS.MGET FILTER a=b; TS.QUERYINDEX a=b
+    TS.MRANGE - + FILTER a=b; TS.MREVRANGE - + FILTER a=b; TS.QUERYLABELS LABELS
     EVAL_RO 'return redis.call(\"GET\", \"string\")' 0; EVALSHA_RO {sha} 0 GET string; FCALL_RO get 0";
 const READS_NO_DATA: [&str; 1] = ["lolwut"];
 
@@ -55,6 +59,7 @@ const READS_NO_DATA: [&str; 1] = ["lolwut"];
 const WAITS: &str = "
     BLPOP list 0.01; BRPOP list 0.01; BLMPOP 0.01 1 list LEFT; BLMOVE list other LEFT LEFT 0.01
     BRPOPLPUSH list other 0.01; BZPOPMIN sorted 0.01; BZPOPMAX sorted 0.01; BZMPOP 0.01 1 sorted MIN
+    TS.READ series 0 BLOCK 10 1
     XREAD BLOCK 10 STREAMS stream 0; XREADGROUP GROUP group ann BLOCK 10 STREAMS stream >";
 const WAITS_FOR_NO_DATA: [&str; 2] = ["wait", "waitaof"];
 
@@ -136,7 +141,7 @@ fn a_read_gives_the_old_answer_or_none() {
             }
         }
         if !was_filled {
-            client.expect(EMPTY, "9");
+            client.expect(EMPTY, "11");
         }
         let mut watcher = server.connect();
         watcher.expect("WATCH string", "OK");

@@ -92,6 +92,7 @@ impl KeyReader<'_> {
             }
             "hash" => self.hash(),
             "stream" => self.stream(),
+            "TSDB-TYPE" => self.time_series(),
             _ => self.ask("DUMP {}").to_string(),
         };
         format!("{kind} expires {} {value}", self.ask("PEXPIRETIME {}"))
@@ -124,6 +125,12 @@ impl KeyReader<'_> {
             format!("{} {names}", fields(group, &of_group))
         });
         format!("{} {}", fields(&info, &of_stream), sorted(groups))
+    }
+
+    /// A payload leaves out the rules, and the buckets that they are filling.
+    fn time_series(&mut self) -> String {
+        let links = fields(&self.ask("TS.INFO {}"), &["sourceKey", "rules"]);
+        format!("{} {links} {}", self.ask("DUMP {}"), self.ask("TS.GET {} LATEST"))
     }
 
     fn ask(&mut self, template: &str) -> Value {

@@ -3,6 +3,7 @@
 use amber_replication::ReplicationSettings;
 use amber_resp::Limits;
 use amber_store::snapshot::Format;
+use amber_store::types::time_series;
 
 use crate::table::Table;
 use crate::{
@@ -50,6 +51,7 @@ pub struct Settings {
     pub protected_configs: Permission,
     /// For snapshots, `DUMP` payloads, and those that go into the log.
     pub dump: Format,
+    pub time_series: time_series::Defaults,
 }
 
 impl Settings {
@@ -80,6 +82,7 @@ impl Settings {
             debug_command: Permission::No,
             protected_configs: Permission::No,
             dump: Format::default(),
+            time_series: time_series::Defaults::STANDARD,
         }
     }
 

@@ -8,6 +8,7 @@ use crate::keyspace::Keyspace;
 use crate::store::expire;
 use crate::table::{Item, KeyHash, Slot};
 use crate::types::string::Buffer;
+use crate::types::time_series::{Label, Matcher, Name, TimeSeries};
 use crate::{
     Access, Collection, Event, EventKind, Expiring, Limits, Millis, Mode, Object, Store, Stored,
 };
@@ -186,6 +187,18 @@ impl Db<'_> {
         keys.filter(move |key| amber_resp::key_slot(key) == slot)
     }
 
+    /// The keys of the time series that pass all of `matchers` and have not expired, in order.
+    pub fn labelled(&mut self, matchers: &[Matcher<'_>]) -> Vec<Name> {
+        self.store.offsets.read_all();
+        let passes = |key: &&Name| {
+            let stored =
+                self.store.peek(self.index, key).filter(|stored| !self.is_expired(*stored));
+            let series = stored.and_then(|stored| stored.as_type::<TimeSeries>().ok());
+            series.is_some_and(|series| matchers.iter().all(|it| it.matches(series.labels())))
+        };
+        self.keyspace().by_label.candidates(matchers).into_iter().filter(passes).cloned().collect()
+    }
+
     /// About `count` keys from `cursor` on, and the next cursor, which is 0 at the end.
     pub fn scan(&mut self, cursor: u64, count: usize) -> (u64, Vec<Stored<'_>>) {
         self.store.offsets.read_all();
@@ -326,11 +339,23 @@ impl Db<'_> {
         true
     }
 
-    /// Like [`Self::rename`], but leaves the original.
+    /// Like [`Self::rename`], but leaves the original. The rules of a time series stay with that.
     pub fn copy(&mut self, key: &[u8], to: usize, new_key: &[u8]) -> bool {
-        let Some(entry) = self.get(key).map(|stored| stored.0.clone()) else { return false };
+        let Some(mut entry) = self.get(key).map(|stored| stored.0.clone()) else { return false };
+        if let Some(Object::TimeSeries(series)) = entry.object_mut() {
+            series.unlink();
+        }
         self.store.db(to, self.now).put(entry.renamed(new_key));
         true
+    }
+
+    /// Gives a time series other labels.
+    pub fn relabel(&mut self, key: &[u8], labels: Vec<Label>) {
+        let Some(slot) = self.find_to_change(key).1 else { return };
+        let Keyspace { table, by_label, .. } = self.keyspace_mut();
+        if let Some(Object::TimeSeries(series)) = table.at_mut(slot).object_mut() {
+            by_label.relabel(series, labels);
+        }
     }
 
     /// Must follow a change that gave a stream idempotency state, so that snapshots look for it.
@@ -512,7 +537,7 @@ impl Db<'_> {
 
     fn overwrite(&mut self, slot: Slot, mut entry: Entry<Object>) {
         entry.set_access(self.at(slot).0.access());
-        let old = self.keyspace_mut().update(slot, |old| std::mem::replace(old, entry));
+        let old = self.keyspace_mut().replace_at(slot, entry);
         self.store.discard(old);
     }
 

@@ -1,6 +1,7 @@
 //! One database's table, with the counts that must follow each change to it.
 
 use crate::entry::{Entry, Payload};
+use crate::label_index::LabelIndex;
 use crate::rare::Examples;
 use crate::slot_index::SlotIndex;
 use crate::table::{KeyHash, Slot, Table};
@@ -11,6 +12,7 @@ pub(crate) struct Keyspace {
     pub(crate) table: Table<Entry<Object>>,
     pub(crate) expiries: Expiries,
     pub(crate) by_slot: Option<SlotIndex>,
+    pub(crate) by_label: LabelIndex,
     /// Spares a snapshot the search for such values where there have never been any.
     pub(crate) may_need_newer_version: bool,
     pub(crate) rare: Examples,
@@ -63,13 +65,15 @@ impl Keyspace {
             table: Table::default(),
             expiries: Expiries::default(),
             by_slot: settings.indexes_slots.then(SlotIndex::new),
+            by_label: LabelIndex::default(),
             may_need_newer_version: false,
             rare: Examples::default(),
         }
     }
 
     #[inline]
-    pub(crate) fn insert_new(&mut self, hash: KeyHash, entry: Entry<Object>) -> Slot {
+    pub(crate) fn insert_new(&mut self, hash: KeyHash, mut entry: Entry<Object>) -> Slot {
+        self.by_label.enter(&mut entry);
         self.expiries.replace(Timing::default(), Timing::of(&entry));
         self.may_need_newer_version |= Stored(&entry).newer_version().is_some();
         self.rare.note(Stored(&entry));
@@ -81,11 +85,19 @@ impl Keyspace {
 
     pub(crate) fn remove_at(&mut self, slot: Slot) -> Entry<Object> {
         let entry = self.table.remove_at(slot);
+        self.by_label.leave(&entry);
         self.expiries.replace(Timing::of(&entry), Timing::default());
         if let Some(index) = &mut self.by_slot {
             index.remove(self.table.hash(entry.key()), entry.key());
         }
         entry
+    }
+
+    /// Puts another entry of the same key in the place of one, and returns that.
+    pub(crate) fn replace_at(&mut self, slot: Slot, mut entry: Entry<Object>) -> Entry<Object> {
+        self.by_label.leave(self.table.at(slot));
+        self.by_label.enter(&mut entry);
+        self.update(slot, |old| std::mem::replace(old, entry))
     }
 
     /// Changes an entry in a way that may move its expiry, or that of a part of its value.

@@ -10,6 +10,7 @@ mod events;
 mod eviction;
 mod key_digests;
 mod keyspace;
+mod label_index;
 mod library;
 mod module_records;
 mod murmur;

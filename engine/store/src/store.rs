@@ -288,7 +288,7 @@ impl Store {
     /// One step of active expiry, of a few dozen keys or a few thousand elements at most. Returns
     /// how many keys it read, or `None` if nothing is due.
     pub fn sweep(&mut self, db: usize, now: Millis) -> Option<usize> {
-        let Keyspace { table, expiries, by_slot, .. } = &mut self.keyspaces[db];
+        let Keyspace { table, expiries, by_slot, by_label, .. } = &mut self.keyspaces[db];
         let mut elements_met = 0;
         let mut slow_to_free = Vec::new();
         let keep = |hash, entry: &mut Entry<Object>| {
@@ -309,6 +309,7 @@ impl Store {
         };
         // A key lives through the millisecond of its expiry.
         let examined = table.sweep(now - 1, keep, |entry| {
+            by_label.leave(&entry);
             slow_to_free.extend(is_slow_to_free(&entry).then_some(entry));
         })?;
         slow_to_free.into_iter().for_each(|entry| self.reclaim(entry));

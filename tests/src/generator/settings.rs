@@ -22,6 +22,13 @@ const SETTINGS: &[(&str, &[&str])] = &[
     ("rdbcompression", &["yes", "no"]),
     ("sanitize-dump-payload", &["yes", "no"]),
     ("script-memory-limit", &["0", "1mb"]),
+    ("ts-retention-policy", &["0", "30"]),
+    ("ts-duplicate-policy", &["block", "last", "sum"]),
+    ("ts-chunk-size-bytes", &["48", "4096"]),
+    ("ts-encoding", &["compressed", "uncompressed"]),
+    ("ts-compaction-policy", &["", "avg:10m:0;twa:7m:50m:3m"]),
+    ("ts-ignore-max-time-diff", &["0", "20"]),
+    ("ts-ignore-max-val-diff", &["0", "2.5"]),
     ("notify-keyspace-events", &["", "AKEnm"]),
 ];
 

@@ -45,6 +45,18 @@ pub(crate) fn allows_reading_every_key(
     })
 }
 
+/// Whether one selector allows both the request, and reading `key`.
+pub(crate) fn allows_reading_key(
+    selectors: &[Selector],
+    command: &Command,
+    args: Args<'_>,
+    key: &[u8],
+) -> bool {
+    selectors.iter().any(|selector| {
+        selector.allows_key(key, KeyUse::READ) && denial_by(selector, command, args).is_none()
+    })
+}
+
 fn denial_by(selector: &Selector, command: &Command, args: Args<'_>) -> Option<Denial> {
     if !selector.allows_command(command, args) {
         return Some(Denial::Command);

@@ -21,7 +21,7 @@ use amber_time::Uptime;
 use crate::client::Session;
 use audit::FailedLogins;
 pub(crate) use audit::log_command;
-pub(crate) use check::{Denial, Restrictions, allows_reading_every_key, check};
+pub(crate) use check::{Denial, Restrictions, allows_reading_every_key, allows_reading_key, check};
 pub use definitions::UserLine;
 pub(crate) use denials::{Attempt, Denials, Reason};
 pub(crate) use http::{HttpWarnings, is_http};

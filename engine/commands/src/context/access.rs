@@ -3,7 +3,9 @@
 use bstr::ByteSlice;
 
 use super::Context;
-use crate::access::{Attempt, Denial, Reason, allows_reading_every_key, check, log_command};
+use crate::access::{
+    Attempt, Denial, Reason, allows_reading_every_key, allows_reading_key, check, log_command,
+};
 use crate::args::Args;
 use crate::error::Outcome;
 use crate::origin::Origin;
@@ -29,6 +31,12 @@ impl Context<'_> {
     pub(crate) fn may_read_every_key(&self, args: Args<'_>) -> bool {
         let selectors = self.session.restrictions.as_ref();
         selectors.is_none_or(|selectors| allows_reading_every_key(selectors, self.command, args))
+    }
+
+    /// The same for one such key.
+    pub(crate) fn may_read_key(&self, args: Args<'_>, key: &[u8]) -> bool {
+        let selectors = self.session.restrictions.as_ref();
+        selectors.is_none_or(|selectors| allows_reading_key(selectors, self.command, args, key))
     }
 
     #[cold]

@@ -33,6 +33,7 @@ mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
+mod time_series;
 mod transactions;
 
 pub(crate) use row::{Family, Row};
@@ -64,6 +65,7 @@ pub(crate) fn all() -> Vec<Family> {
         scripting::family,
         streams::family,
         strings::family,
+        time_series::family,
         transactions::family,
     ];
     families.iter().map(|family| family()).collect()

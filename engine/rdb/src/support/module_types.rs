@@ -23,6 +23,11 @@ macro_rules! module_types {
                     applies: |options| options & BLOOM_WIDE_HASH == 0,
                 }),
             }
+            time_series::TimeSeries = "TSDB-TYPE" {
+                plural: "time series",
+                encodings: 8..=9,
+                foreign_variant: None,
+            }
         }
     };
 }

@@ -9,7 +9,7 @@ use amber_rdb::{Version, WriteOptions};
 
 pub use inspect::{Inspected, Libraries, inspect, verify_module_value};
 pub use load::{LoadOptions, Loaded, load};
-pub use payload::{Restorable, RestoreError, dump};
+pub use payload::{Restorable, RestoreError, dump, dump_unlinked};
 pub use write::{Label, write, write_with_progress};
 
 use crate::{Store, Stored, ValueKind};

@@ -13,6 +13,12 @@ pub fn dump(stored: Stored<'_>, format: Format) -> Result<Vec<u8>, WriteError> {
     dump_value(format.options_for([stored]), |writer| stored.save(writer))
 }
 
+/// Leaves out what ties the value to other keys, as `DUMP` does: the rules of a time series.
+pub fn dump_unlinked(stored: Stored<'_>, format: Format) -> Result<Vec<u8>, WriteError> {
+    let Some(Object::TimeSeries(series)) = stored.0.object() else { return dump(stored, format) };
+    dump_value(format.options_for([stored]), |writer| series.save_unlinked(writer))
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum RestoreError {
     #[error("DUMP payload version or checksum are wrong")]

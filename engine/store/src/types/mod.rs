@@ -14,6 +14,7 @@ pub mod stream;
 pub mod string;
 #[cfg(test)]
 mod testing;
+pub mod time_series;
 
 use amber_rdb::Element;
 use amber_rdb::listpack::Listpack;

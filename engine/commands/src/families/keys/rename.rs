@@ -1,6 +1,7 @@
 //! Moving or copying a value to another key or database.
 
 use crate::families::prelude::*;
+use crate::families::time_series::follow_rename;
 
 const SAME_KEY: Error = Error::fixed("ERR source and destination objects are the same");
 
@@ -29,6 +30,7 @@ pub(super) fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn rename_to_free_key(cx: &mut Context<'_>, from: &[u8], to: &[u8]) {
     cx.db.rename(from, cx.db.index(), to);
+    follow_rename(cx, from, to);
     cx.changed(from, Class::GENERIC, "rename_from");
     cx.changed(to, Class::GENERIC, "rename_to");
 }

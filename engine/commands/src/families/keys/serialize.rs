@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use amber_rdb::{Collection, Field, Item, WriteError, payload};
-use amber_store::snapshot::{Format, Restorable, dump as dump_value};
+use amber_store::snapshot::{Format, Restorable, dump as dump_value, dump_unlinked};
 use amber_store::types::hash::Hash;
 use amber_store::{Access, Millis, ValueKind};
 
@@ -14,7 +14,7 @@ use crate::families::strings::parts::max_len;
 
 pub(super) fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let format = cx.shared.settings.dump;
-    let payload = cx.db.read(args[1]).map(|stored| dump_value(stored, format)).transpose();
+    let payload = cx.db.read(args[1]).map(|stored| dump_unlinked(stored, format)).transpose();
     cx.reply.bulk_or_null(payload.map_err(|error| Error::new(format!("ERR {error}")))?);
     Ok(())
 }

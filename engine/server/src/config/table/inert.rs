@@ -162,6 +162,14 @@ fn network() -> Vec<Group> {
 fn process() -> Vec<Group> {
     vec![
         (
+            "A search for time series covers the keys of one node, and needs no threads.",
+            vec![
+                number("ts-num-threads", 3),
+                text("ts-libmr-protocol", "INTERNAL"),
+                switch("ts-topology-events", true),
+            ],
+        ),
+        (
             "Set it in the service's unit, with `CPUAffinity=` or `OOMScoreAdjust=`.",
             vec![
                 text("server-cpulist", "").alias("server_cpulist"),

@@ -8,6 +8,7 @@ mod memory;
 mod network;
 mod persistence;
 mod replication;
+mod time_series;
 mod unsupported;
 
 use std::sync::LazyLock;
@@ -36,6 +37,7 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("Cluster", cluster::cluster()),
         ("Memory", memory::memory()),
         ("Compact encodings", memory::encodings()),
+        ("Time series", time_series::time_series()),
         ("Accepted only with this value", unsupported::unsupported()),
     ]
 });
