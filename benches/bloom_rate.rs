@@ -1,4 +1,4 @@
-//! Measures the false-positive rate of Bloom filters, and prints the table of `docs/memory.md`.
+//! Measures the false-positive rate of Bloom filters, and prints the table of `docs/sketches.md`.
 
 use amberkv_tests::{Connection, Server, Value};
 

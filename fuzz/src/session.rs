@@ -13,8 +13,7 @@ const DATABASES: usize = 16;
 const START: Millis = 1_700_000_000_000;
 
 /// These may rightly run or allocate without end, or change what later commands may do.
-const LEFT_OUT: &[&str] =
-    &["eval", "fcall", "function", "script", "acl", "client", "bf.reserve", "bf.insert"];
+const LEFT_OUT: &[&str] = &["eval", "fcall", "function", "script", "acl", "client"];
 
 struct Clock(Millis);
 
@@ -45,6 +44,9 @@ impl Default for Session {
 fn new_engine() -> Engine {
     let mut settings = Settings::default();
     settings.max_bulk_len = 1 << 16;
+    settings.max_repeating_reply = 1 << 20;
+    // No memory is counted here, so this bounds only the size of a filter or a sketch.
+    settings.max_memory = 1 << 16;
     let limits = &mut settings.store.limits;
     limits.hash_max_listpack_entries = 4;
     limits.list_max_listpack_size = 3;

@@ -93,6 +93,9 @@ fn commands_reply_as_redisbloom_documents() {
         TYPE f => MBbloom--
         BF.INFO f => [Capacity, 100, Size, …
         BF.INFO f expansion => [2]
+        BF.DEBUG f => ["size:2", "bytes:144 bits:1152 hashes:8 hashwidth:64 capacity:100 size:2 ratio:0.005"]
+        BF.RESERVE rare 1e-9 7 => OK
+        BF.DEBUG rare => ["size:0", "bytes:40 bits:320 hashes:31 hashwidth:64 capacity:7 size:0 ratio:5e-10"]
         BF.INFO f colour => -Invalid information value
         BF.RESERVE f 0.1 10 => -ERR item exists
         BF.EXISTS missing a => 0
@@ -140,4 +143,30 @@ fn a_bad_plan_makes_no_filter() {
         DBSIZE => 0
         ",
     );
+}
+
+#[test]
+fn the_settings_shape_new_filters_and_not_replayed_ones() {
+    let launch = Launch::new().args(&["--appendonly", "yes"]);
+    // An earlier release logged the commands as they came.
+    let log = "*3\r\n$6\r\nBF.ADD\r\n$3\r\nold\r\n$1\r\na\r\n";
+    fs::write(launch.dir().join("appendonly.aof"), log).unwrap();
+    let server = launch.config("bf-initial-size 7\nbf-expansion-factor 3\n").start();
+    server.connect().transcript(
+        r#"
+        BF.INFO old CAPACITY => [100]
+        CONFIG SET bf-error-rate 1 => -ERR CONFIG SET failed…
+        CONFIG SET bf-error-rate 0.5 => OK
+        CONFIG GET bf-error-rate => ["bf-error-rate", "0.25"]
+        BF.ADD new a => 1
+        BF.DEBUG new => ["size:1", "bytes:8 bits:64 hashes:4 hashwidth:64 capacity:7 size:1 ratio:0.125"]
+        BF.INSERT fixed NONSCALING ITEMS a => [1]
+        BF.RESERVE reserved 0.1 5 => OK
+        BF.INFO reserved EXPANSION => [3]
+        BF.RESERVE still 0.1 5 NONSCALING => OK
+        CONFIG SET bf-expansion-factor 0 bf-initial-size 1 => OK
+        BF.MADD one a b => [1, -ERR non scaling filter is full]
+        "#,
+    );
+    assert_survives(server);
 }

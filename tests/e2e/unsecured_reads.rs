@@ -20,8 +20,13 @@ const FILL: &str = "
     XADD stream 1 a 1
     XGROUP CREATE stream group 0
     XREADGROUP GROUP group ann STREAMS stream >
+    CF.ADD cuckoo a
+    CMS.INITBYDIM counts 9 2
+    TOPK.RESERVE top 2
+    TDIGEST.CREATE digest
     BF.ADD filter a";
-const EMPTY: &str = "DEL series array string sketch list set sorted places hash stream filter";
+const EMPTY: &str = "DEL series array string sketch list set sorted places hash stream filter \
+    cuckoo counts top digest";
 
 /// Each has one answer without the data of [`FILL`], and others with it.
 const READS: &str = "
@@ -49,6 +54,12 @@ const READS: &str = "
     XREAD BLOCK 1 STREAMS stream 0; XPENDING stream group; XINFO STREAM stream; XINFO GROUPS stream
     XINFO CONSUMERS stream group
     BF.EXISTS filter a; BF.MEXISTS filter a; BF.CARD filter; BF.INFO filter; BF.SCANDUMP filter 0
+    BF.DEBUG filter; CF.EXISTS cuckoo a; CF.MEXISTS cuckoo a; CF.COUNT cuckoo a; CF.INFO cuckoo
+    CF.DEBUG cuckoo; CF.SCANDUMP cuckoo 0; CMS.QUERY counts a; CMS.INFO counts
+    TOPK.QUERY top a; TOPK.COUNT top a; TOPK.LIST top; TOPK.INFO top
+    TDIGEST.MIN digest; TDIGEST.MAX digest; TDIGEST.QUANTILE digest 0; TDIGEST.CDF digest 0
+    TDIGEST.RANK digest 0; TDIGEST.REVRANK digest 0; TDIGEST.BYRANK digest 0; TDIGEST.INFO digest
+    TDIGEST.BYREVRANK digest 0; TDIGEST.TRIMMED_MEAN digest 0 1
     TS.GET series; TS.INFO series; TS.READ series 0; TS.RANGE series - +; TS.REVRANGE series - +
     TS.NRANGE 1 series - +; TS.NREVRANGE 1 series - +; TS.MGET FILTER a=b; TS.QUERYINDEX a=b
     TS.MRANGE - + FILTER a=b; TS.MREVRANGE - + FILTER a=b; TS.QUERYLABELS LABELS
@@ -141,7 +152,7 @@ fn a_read_gives_the_old_answer_or_none() {
             }
         }
         if !was_filled {
-            client.expect(EMPTY, "11");
+            client.expect(EMPTY, &EMPTY.matches(' ').count().to_string());
         }
         let mut watcher = server.connect();
         watcher.expect("WATCH string", "OK");

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 
 use amber_rdb::commands::Rebuilder;
+use amber_rdb::exact::{EXACT_FIELD, ExactValue};
 use amber_rdb::{CopyError, Reader, Record, SCRIPT_FIELD, WriteError};
 
 use crate::frame::NEXT_FIELD;
@@ -40,15 +41,22 @@ pub fn timestamp_line(time_ms: u64) -> String {
 
 fn rebuild(dump: &[u8], sink: impl Write, key_db: &Cell<u32>) -> Result<(), CopyError> {
     let (mut reader, mut rebuilder) = (Reader::new(dump)?, Rebuilder::new(sink).with_idempotency());
+    let mut last_expiry = None;
     while let Some(record) = reader.next_record()? {
         match record {
             Record::Key(key, value) => {
                 key_db.set(key.db);
+                last_expiry = key.header.expires_at;
                 rebuilder.key(&key, value)?;
             }
             Record::Function(source) => rebuilder.function(&source.text())?,
             Record::Aux { name, value } if *name.text() == *SCRIPT_FIELD.as_bytes() => {
                 rebuilder.script(&value.text())?
+            }
+            Record::Aux { name, value } if *name.text() == *EXACT_FIELD.as_bytes() => {
+                if let Some(exact) = ExactValue::decode(&value.text()) {
+                    rebuilder.exact_value(exact, last_expiry)?;
+                }
             }
             _ => {}
         }

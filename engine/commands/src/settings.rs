@@ -3,7 +3,7 @@
 use amber_replication::ReplicationSettings;
 use amber_resp::Limits;
 use amber_store::snapshot::Format;
-use amber_store::types::time_series;
+use amber_store::types::{bloom, cuckoo, time_series};
 
 use crate::table::Table;
 use crate::{
@@ -34,6 +34,11 @@ pub struct Settings {
     /// In bytes; 0 for no limit.
     pub max_memory: usize,
     pub max_client_memory: ClientMemoryLimit,
+    /// For new filters, where the command does not say.
+    pub bloom: bloom::Plan,
+    pub cuckoo: cuckoo::Plan,
+    /// A cuckoo filter with so many tables refuses to add.
+    pub max_cuckoo_tables: usize,
     pub notifications: Notifications,
     pub output_limits: OutputLimits,
     /// How many keys are remembered for clients that cache them; 0 for no limit.
@@ -70,6 +75,9 @@ impl Settings {
             max_glob_backtrack: 1024,
             max_memory: 0,
             max_client_memory: ClientMemoryLimit::Bytes(0),
+            bloom: bloom::Plan::default(),
+            cuckoo: cuckoo::Plan::default(),
+            max_cuckoo_tables: 32,
             notifications: Notifications::empty(),
             output_limits: OutputLimits::default(),
             max_tracked_keys: 1_000_000,

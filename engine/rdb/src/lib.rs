@@ -25,6 +25,7 @@ pub mod commands;
 pub mod crc64;
 mod element;
 mod error;
+pub mod exact;
 mod format;
 pub mod intset;
 pub mod listpack;

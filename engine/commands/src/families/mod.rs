@@ -8,6 +8,8 @@ mod bloom;
 mod client;
 mod cluster;
 mod connection;
+mod count_min;
+mod cuckoo;
 mod expiry_time;
 mod functions;
 mod geo;
@@ -29,11 +31,14 @@ mod scan;
 mod scripting;
 mod server;
 mod sets;
+mod sketch;
 mod sort;
 mod sorted_sets;
 mod streams;
 mod strings;
+mod t_digest;
 mod time_series;
+mod top_k;
 mod transactions;
 
 pub(crate) use row::{Family, Row};
@@ -49,6 +54,8 @@ pub(crate) fn all() -> Vec<Family> {
         client::family,
         cluster::family,
         connection::family,
+        count_min::family,
+        cuckoo::family,
         geo::family,
         hyperloglog::family,
         hashes::family,
@@ -65,7 +72,9 @@ pub(crate) fn all() -> Vec<Family> {
         scripting::family,
         streams::family,
         strings::family,
+        t_digest::family,
         time_series::family,
+        top_k::family,
         transactions::family,
     ];
     families.iter().map(|family| family()).collect()

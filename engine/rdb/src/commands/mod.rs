@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use amber_resp::FloatText;
 
 pub use self::sink::{CommandSink, RespSink, WordSink};
+use crate::exact::ExactValue;
 use crate::{CopyError, Element, Item, Key, Kind, Part, RawValue, Source, ValueReader, payload};
 
 /// A key or library replaces one of the same name. A large key goes in pieces.
@@ -85,10 +86,18 @@ impl<C: CommandSink> Rebuilder<C> {
             Kind::Array => array::export(&mut self.commands, name, value)?,
             Kind::Module(_) => self.restore(name, value.raw()?)?,
         }
-        if let Some(at) = key.header.expires_at {
-            self.commands.send(&[b"PEXPIREAT", name, &Element::Int(at).text()])?;
-        }
-        Ok(())
+        Ok(self.expire(name, key.header.expires_at)?)
+    }
+
+    /// Replaces the key that was rebuilt last, and which had that expiry.
+    pub fn exact_value(&mut self, value: ExactValue<'_>, expiry: Option<i64>) -> io::Result<()> {
+        self.commands.send(&[b"RESTORE", value.key, b"0", value.payload, b"REPLACE"])?;
+        self.expire(value.key, expiry)
+    }
+
+    fn expire(&mut self, key: &[u8], expiry: Option<i64>) -> io::Result<()> {
+        let Some(at) = expiry else { return Ok(()) };
+        self.commands.send(&[b"PEXPIREAT", key, &Element::Int(at).text()])
     }
 
     fn restore(&mut self, key: &[u8], value: RawValue<'_>) -> io::Result<()> {

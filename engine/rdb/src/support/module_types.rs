@@ -23,6 +23,26 @@ macro_rules! module_types {
                     applies: |options| options & BLOOM_WIDE_HASH == 0,
                 }),
             }
+            cuckoo::Cuckoo = "MBbloomCF" {
+                plural: "cuckoo filters",
+                encodings: 4..=4,
+                foreign_variant: None,
+            }
+            count_min::CountMin = "CMSk-TYPE" {
+                plural: "count-min sketches",
+                encodings: 0..=0,
+                foreign_variant: None,
+            }
+            top_k::TopK = "TopK-TYPE" {
+                plural: "top-k sketches",
+                encodings: 0..=0,
+                foreign_variant: None,
+            }
+            t_digest::TDigest = "TDIS-TYPE" {
+                plural: "t-digests",
+                encodings: 0..=0,
+                foreign_variant: None,
+            }
             time_series::TimeSeries = "TSDB-TYPE" {
                 plural: "time series",
                 encodings: 8..=9,

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
+use amber_rdb::exact::EXACT_FIELD;
 use amber_rdb::support::{Foreign, StoredRecord, Unloadable};
 use amber_rdb::{Checksum, Key, Malformed, Record, Section, Sections, ValueReader, Version};
 use bstr::BString;
 
+use super::exact;
 use super::inspect::{REPEATED_LIBRARY, inspect, name_of_library};
 use super::payload::read_entry;
 use crate::entry::Entry;
@@ -151,6 +153,8 @@ struct Decoded {
     libraries: Vec<(u64, Vec<u8>)>,
     module_records: Vec<StoredRecord>,
     aux: Vec<(BString, BString)>,
+    /// Each belongs to a key of this section, or of the one before.
+    exact_values: Vec<Vec<u8>>,
     expired: usize,
     end: u64,
     /// Only the last section has it.
@@ -179,6 +183,9 @@ impl Decoder {
                 Some(Record::SizeHint { keys, .. }) => decoded.size_hints.push((db, keys)),
                 Some(Record::Function(source)) => {
                     decoded.libraries.push((offset, source.text().to_vec()))
+                }
+                Some(Record::Aux { name, value }) if *name.text() == *EXACT_FIELD.as_bytes() => {
+                    decoded.exact_values.push(value.text().to_vec());
                 }
                 Some(Record::Aux { name, value }) => {
                     decoded.aux.push(((*name.text()).into(), (*value.text()).into()));
@@ -341,6 +348,9 @@ impl<'a> Inserter<'a> {
                 keyspace.remove_at(slot);
             }
             keyspace.insert_new(key.hash, key.entry);
+        }
+        for field in decoded.exact_values {
+            exact::apply(self.store, &field);
         }
         Ok(())
     }

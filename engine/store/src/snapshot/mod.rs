@@ -1,5 +1,6 @@
 //! The store as RDB: whole, as a dump, and one value at a time, as a `DUMP` payload.
 
+mod exact;
 mod inspect;
 mod load;
 mod payload;
@@ -7,6 +8,7 @@ mod write;
 
 use amber_rdb::{Version, WriteOptions};
 
+pub use exact::dump_exact;
 pub use inspect::{Inspected, Libraries, inspect, verify_module_value};
 pub use load::{LoadOptions, Loaded, load};
 pub use payload::{Restorable, RestoreError, dump, dump_unlinked};

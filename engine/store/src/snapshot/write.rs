@@ -4,7 +4,7 @@ use std::io::Write;
 
 use amber_rdb::{Element, KeyHeader, WriteError, Writer};
 
-use super::Format;
+use super::{Format, exact};
 use crate::{Access, Millis, Store, Stored, own_keys};
 
 /// Keys lie all over memory. The cache misses of this many are waited for together.
@@ -72,6 +72,7 @@ pub fn write_with_progress<W: Write>(
             batch.iter().for_each(|stored| stored.prefetch_value());
             for &stored in &batch {
                 stored.save(writer.key(header_of(stored, store, label.now))?)?;
+                exact::write(&mut writer, db, stored)?;
             }
             on_written(batch.len());
         }

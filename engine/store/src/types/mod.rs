@@ -3,18 +3,23 @@
 pub mod array;
 pub mod bloom;
 pub mod carried;
+pub mod count_min;
+pub mod cuckoo;
 mod distinct;
 pub mod hash;
 pub mod hyperloglog;
 pub mod list;
 mod module_fields;
 pub mod set;
+mod sketch;
 pub mod sorted_set;
 pub mod stream;
 pub mod string;
+pub mod t_digest;
 #[cfg(test)]
 mod testing;
 pub mod time_series;
+pub mod top_k;
 
 use amber_rdb::Element;
 use amber_rdb::listpack::Listpack;

@@ -1,6 +1,7 @@
 //! Bloom filters, with RedisBloom's commands and replies.
 
 mod add;
+mod debug;
 mod plan;
 mod transfer;
 
@@ -15,7 +16,8 @@ pub(super) fn family() -> Family {
     let writes = |name, arity, run| Row::new(name, arity, WRITE | DENYOOM, run).key(1, RW | UPDATE);
     let reads = |name, arity, run| Row::new(name, arity, READONLY | FAST, run).key(1, RO | ACCESS);
     let commands = vec![
-        writes("bf.reserve", AtLeast(4), add::reserve),
+        Row::new("bf.reserve", AtLeast(4), WRITE | DENYOOM | FAST, add::reserve)
+            .key(1, RW | UPDATE),
         writes("bf.add", Exactly(3), add::add),
         writes("bf.madd", AtLeast(3), add::madd),
         writes("bf.insert", AtLeast(4), add::insert),
@@ -25,6 +27,7 @@ pub(super) fn family() -> Family {
         reads("bf.mexists", AtLeast(3), mexists),
         reads("bf.card", Exactly(2), card),
         reads("bf.info", AtLeast(2), info),
+        reads("bf.debug", Exactly(2), debug::debug),
     ];
     Family { group: "bf", category: Categories::BLOOM, commands }
 }
@@ -39,10 +42,6 @@ impl From<BloomError> for Error {
             BloomError::ChunkTooLong => "ERR invalid chunk - Too big for current filter",
         })
     }
-}
-
-fn changed(cx: &mut Context<'_>, key: &[u8]) {
-    cx.changed(key, Class::MODULE, cx.command.name);
 }
 
 fn mexists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -72,7 +71,7 @@ fn info(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut facts = vec![
         ("capacity", "Capacity", Some(bloom.capacity())),
         ("size", "Size", Some(bloom.byte_len() as u64)),
-        ("filters", "Number of filters", Some(bloom.layers() as u64)),
+        ("filters", "Number of filters", Some(bloom.parts().layers.len() as u64)),
         ("items", "Number of items inserted", Some(bloom.items())),
         ("expansion", "Expansion rate", bloom.expansion().map(u64::from)),
     ];

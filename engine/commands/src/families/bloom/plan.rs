@@ -1,21 +1,50 @@
 //! The arguments that describe a new filter. `BF.RESERVE` and `BF.INSERT` word their errors
 //! differently.
 
-use amber_resp::{parse_f64, parse_i64};
-use amber_store::types::bloom::Plan;
+use amber_resp::{FloatText, parse_f64, parse_i64};
+use amber_store::types::bloom::{MAX_ERROR_RATE, Plan};
+use bstr::ByteSlice;
 
 use crate::families::prelude::*;
 
-/// A higher rate is lowered to this.
-const MAX_ERROR_RATE: f64 = 0.25;
+/// A logged command that leaves something out means the built-in default.
+pub(super) fn configured(cx: &Context<'_>) -> Plan {
+    if cx.is_replay() { Plan::default() } else { cx.shared.settings.bloom }
+}
+
+/// Logs the creation of a filter with nothing left to the settings: by `BF.INSERT` if it gets
+/// `items` at once, and else by `BF.RESERVE`.
+pub(super) fn log(cx: &mut Context<'_>, key: &[u8], plan: Plan, items: Args<'_>) {
+    let Plan { capacity, error_rate, expansion, scales } = plan;
+    let rate = FloatText::new(error_rate);
+    let rate = rate.as_bstr();
+    let scaling = if scales { "" } else { " NONSCALING" };
+    let (name, options) = match items {
+        [] if !scales && expansion > 0 => ("BF.RESERVE", format!("{rate} {capacity} NONSCALING")),
+        [] => ("BF.RESERVE", format!("{rate} {capacity} EXPANSION {expansion}")),
+        _ => (
+            "BF.INSERT",
+            format!("CAPACITY {capacity} ERROR {rate} EXPANSION {expansion}{scaling} ITEMS"),
+        ),
+    };
+    let mut words = vec![name.as_bytes(), key];
+    words.extend(options.split(' ').map(str::as_bytes));
+    words.extend(items);
+    cx.log.instead(&words);
+}
 
 /// What follows the key of `BF.RESERVE`.
-pub(super) fn of_reserve(rate: &[u8], size: &[u8], options: Args<'_>) -> Result<Plan, Error> {
+pub(super) fn of_reserve(
+    defaults: Plan,
+    rate: &[u8],
+    size: &[u8],
+    options: Args<'_>,
+) -> Result<Plan, Error> {
     const RATE: Error = Error::fixed("ERR error rate must be in the range (0.000000, 1.000000)");
     const CAPACITY: Error = Error::fixed("ERR capacity must be in the range [1, 1073741824]");
     const EXPANSION: Error = Error::fixed("ERR expansion must be in the range [0, 32768]");
     let rate = parse_f64(rate).ok_or(Error::fixed("ERR bad error rate"))?;
-    let mut plan = Plan { error_rate: error_rate(rate).ok_or(RATE)?, ..Plan::default() };
+    let mut plan = Plan { error_rate: error_rate(rate).ok_or(RATE)?, ..defaults };
     let size = parse_i64(size).ok_or(Error::fixed("ERR bad capacity"))?;
     plan.capacity = capacity(size).ok_or(CAPACITY)?;
     // RedisBloom passes over other words, and logs them.
@@ -24,6 +53,10 @@ pub(super) fn of_reserve(rate: &[u8], size: &[u8], options: Args<'_>) -> Result<
         Some(&options[place + 1..])
     };
     plan.scales = after(b"NONSCALING").is_none();
+    if !plan.scales {
+        // It is saved though it has no use, and `BF.RESERVE` cannot name it beside `NONSCALING`.
+        plan.expansion = Plan::default().expansion;
+    }
     if let Some(rest) = after(b"EXPANSION") {
         let factor = rest.first().ok_or(Error::fixed("ERR no expansion"))?;
         let factor = parse_i64(factor).ok_or(Error::fixed("ERR bad expansion"))?;
@@ -36,8 +69,12 @@ pub(super) fn of_reserve(rate: &[u8], size: &[u8], options: Args<'_>) -> Result<
 }
 
 /// What follows the key of `BF.INSERT`: the plan, unless no filter may be made, and the items.
-pub(super) fn of_insert(words: Args<'_>) -> Result<(Option<Plan>, Args<'_>), Error> {
-    let (mut words, mut plan, mut may_create) = (Options::new(words), Plan::default(), true);
+pub(super) fn of_insert(
+    mut plan: Plan,
+    words: Args<'_>,
+) -> Result<(Option<Plan>, Args<'_>), Error> {
+    let mut words = Options::new(words);
+    let mut may_create = true;
     let too_few = || Error::arity("bf.insert");
     loop {
         let keyword = words.keyword().ok_or_else(too_few)?;

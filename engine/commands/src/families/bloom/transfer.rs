@@ -1,19 +1,19 @@
-//! Copying a filter in chunks. The cursor that comes with the header is 1, and that which comes
-//! with a chunk is 1 more than the offset of its end.
+//! Copying a filter in chunks.
 
 use amber_resp::parse_i64;
 use amber_store::types::bloom::{Bloom, BloomError};
 
-use super::{NOT_FOUND, changed};
+use super::NOT_FOUND;
 use crate::families::limits::allocation_room;
 use crate::families::prelude::*;
+use crate::families::sketch::{HEADER_CURSOR, changed, offset_of, start_of_chunk};
 
 pub(super) fn scandump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let bloom = cx.db.read_as::<Bloom>(args[1])?.ok_or(NOT_FOUND)?;
     let cursor = parse_i64(args[2]).ok_or(Error::fixed("Second argument must be numeric"))?;
     cx.reply.array(2);
     if cursor == 0 {
-        cx.reply.int(1);
+        cx.reply.int(HEADER_CURSOR);
         cx.reply.bulk(bloom.header());
         return Ok(());
     }
@@ -28,17 +28,15 @@ pub(super) fn loadchunk(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let cursor = parse_i64(args[2]).ok_or(Error::fixed("ERR Second argument must be numeric"))?;
     match cx.db.write_as::<Bloom>(key)? {
         Some(bloom) => {
-            let start = offset_of(cursor).and_then(|end| end.checked_sub(chunk.len()));
-            bloom.set_chunk(start.ok_or(BloomError::ChunkOutside)?, chunk)?;
+            let start = start_of_chunk(cursor, chunk).ok_or(BloomError::ChunkOutside)?;
+            bloom.set_chunk(start, chunk)?;
         }
-        None if cursor == 1 => cx.db.insert(key, Bloom::from_header(chunk, room)?, None),
+        None if cursor == HEADER_CURSOR => {
+            cx.db.insert(key, Bloom::from_header(chunk, room)?, None)
+        }
         None => return Err(NOT_FOUND),
     }
     changed(cx, key);
     cx.reply.ok();
     Ok(())
-}
-
-fn offset_of(cursor: i64) -> Option<usize> {
-    usize::try_from(cursor).ok()?.checked_sub(1)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use amber_rdb::{Collection, Field, Item, WriteError, payload};
-use amber_store::snapshot::{Format, Restorable, dump as dump_value, dump_unlinked};
+use amber_store::snapshot::{Format, Restorable, dump_exact, dump_unlinked};
 use amber_store::types::hash::Hash;
 use amber_store::{Access, Millis, ValueKind};
 
@@ -78,7 +78,7 @@ fn log(cx: &mut Context<'_>, value: &Restorable, as_given: &[u8], expiry: Option
     let expiring = stored.as_type::<Hash>().ok().filter(|hash| hash.has_field_expiries());
     let encoded = match expiring {
         Some(hash) => dump_without_ttls(hash, format),
-        None => dump_value(stored, format),
+        None => dump_exact(stored, format),
     };
     // Anything else that `rdb-version` cannot express is kept as it came.
     let payload = encoded.as_deref().unwrap_or(as_given);

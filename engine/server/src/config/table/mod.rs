@@ -8,6 +8,7 @@ mod memory;
 mod network;
 mod persistence;
 mod replication;
+mod sketches;
 mod time_series;
 mod unsupported;
 
@@ -37,6 +38,7 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("Cluster", cluster::cluster()),
         ("Memory", memory::memory()),
         ("Compact encodings", memory::encodings()),
+        ("Bloom and cuckoo filters", sketches::sketches()),
         ("Time series", time_series::time_series()),
         ("Accepted only with this value", unsupported::unsupported()),
     ]

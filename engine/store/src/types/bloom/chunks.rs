@@ -1,10 +1,9 @@
 //! A filter in pieces, as `BF.SCANDUMP` gives and `BF.LOADCHUNK` takes it: a header of packed
 //! little-endian fields, then the bytes of all layers, in chunks that span no two of them.
 
-use super::layer::{Layer, Shape, zeros};
+use super::layer::{Layer, Shape};
 use super::{Bloom, BloomError, Chain};
-
-const MAX_CHUNK_LEN: usize = 16 << 20;
+use crate::types::sketch;
 
 impl Bloom {
     pub fn header(&self) -> Vec<u8> {
@@ -32,31 +31,20 @@ impl Bloom {
         if !fields.is_empty() {
             return Err(BloomError::Invalid);
         }
-        Self::checked(Chain { layers, items, options, expansion })
+        Self::from_parts(Chain { layers, items, options, expansion })
     }
 
     /// The chunk that begins at `offset`; `None` past the end.
     pub fn chunk(&self, offset: usize) -> Option<&[u8]> {
-        let (layer, start) = self.locate(offset)?;
-        self.0.layers[layer].bytes[start..].chunks(MAX_CHUNK_LEN).next()
+        sketch::chunk(self.0.layers.iter().map(|layer| &*layer.bytes), offset)
     }
 
     pub fn set_chunk(&mut self, offset: usize, chunk: &[u8]) -> Result<(), BloomError> {
-        let (layer, start) = self.locate(offset).ok_or(BloomError::ChunkOutside)?;
-        let place = self.0.layers[layer].bytes[start..].get_mut(..chunk.len());
+        let layers = self.0.layers.iter_mut().map(|layer| &mut *layer.bytes);
+        let (layer, start) = sketch::locate(layers, offset).ok_or(BloomError::ChunkOutside)?;
+        let place = layer[start..].get_mut(..chunk.len());
         place.ok_or(BloomError::ChunkTooLong)?.copy_from_slice(chunk);
         Ok(())
-    }
-
-    /// The layer that `offset` falls in, and how far into it.
-    fn locate(&self, mut offset: usize) -> Option<(usize, usize)> {
-        for (index, layer) in self.0.layers.iter().enumerate() {
-            match offset.checked_sub(layer.bytes.len()) {
-                Some(rest) => offset = rest,
-                None => return Some((index, offset)),
-            }
-        }
-        None
     }
 }
 
@@ -72,13 +60,11 @@ fn take_layer(fields: &mut &[u8], room: &mut u64) -> Result<Layer, BloomError> {
         capacity: u64::from_le_bytes(take(fields)?),
         power: u8::from_le_bytes(take(fields)?),
     };
-    let bytes = zeros(len, *room)?;
+    let bytes = sketch::zeros(len, *room).ok_or(BloomError::TooLarge)?;
     *room -= len;
-    Layer::new(shape, items, bytes)
+    Ok(Layer { shape, items, bytes })
 }
 
 fn take<const N: usize>(fields: &mut &[u8]) -> Result<[u8; N], BloomError> {
-    let (field, rest) = fields.split_first_chunk().ok_or(BloomError::Invalid)?;
-    *fields = rest;
-    Ok(*field)
+    sketch::take(fields).ok_or(BloomError::Invalid)
 }

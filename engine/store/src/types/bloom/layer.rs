@@ -4,6 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::BloomError;
 use crate::murmur::murmur64a;
+use crate::types::sketch::zeros;
 
 const SEED: u64 = 0xc6a4_a793_5bd1_e995;
 /// RedisBloom's rounding of ln(2)². The sizes of layers depend on its last digit.
@@ -26,15 +27,15 @@ impl Probe {
 }
 
 /// What is fixed when a layer is made.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Shape {
-    pub(super) capacity: u64,
-    pub(super) error_rate: f64,
-    pub(super) hashes: u32,
-    pub(super) bits_per_item: f64,
-    pub(super) bits: u64,
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Shape {
+    pub capacity: u64,
+    pub error_rate: f64,
+    pub hashes: u32,
+    pub bits_per_item: f64,
+    pub bits: u64,
     /// If not 0, two to this power stands in for `bits`. Older RedisBlooms made such layers.
-    pub(super) power: u8,
+    pub power: u8,
 }
 
 impl Shape {
@@ -72,21 +73,22 @@ impl Shape {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Layer {
-    pub(super) shape: Shape,
-    pub(super) items: u64,
-    pub(super) bytes: Box<[u8]>,
+#[derive(Debug, Clone, PartialEq)]
+pub struct Layer {
+    pub shape: Shape,
+    pub items: u64,
+    pub bytes: Box<[u8]>,
 }
 
 impl Layer {
-    pub(super) fn new(shape: Shape, items: u64, bytes: Box<[u8]>) -> Result<Self, BloomError> {
-        shape.fits(bytes.len()).then_some(Self { shape, items, bytes }).ok_or(BloomError::Invalid)
-    }
-
     pub(super) fn empty(capacity: u64, error_rate: f64, room: u64) -> Result<Self, BloomError> {
         let shape = Shape::new(capacity, error_rate)?;
-        Self::new(shape, 0, zeros(shape.bits / 8, room)?)
+        let bytes = zeros(shape.bits / 8, room).ok_or(BloomError::TooLarge)?;
+        Some(Self { shape, items: 0, bytes }).filter(Self::is_sound).ok_or(BloomError::Invalid)
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        self.shape.fits(self.bytes.len())
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -102,12 +104,4 @@ impl Layer {
         self.shape.places(probe).for_each(|(byte, mask)| self.bytes[byte] |= mask);
         self.items += 1;
     }
-}
-
-/// Refuses more than `room` bytes, or than the system will give.
-pub(super) fn zeros(len: u64, room: u64) -> Result<Box<[u8]>, BloomError> {
-    let len = usize::try_from(len).ok().filter(|_| len <= room).ok_or(BloomError::TooLarge)?;
-    // `vec!` leaves fresh pages untouched, but aborts if there are none: so ask first.
-    Vec::<u8>::new().try_reserve_exact(len).or(Err(BloomError::TooLarge))?;
-    Ok(vec![0; len].into())
 }

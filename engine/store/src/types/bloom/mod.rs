@@ -7,7 +7,11 @@ mod chunks;
 mod layer;
 mod value;
 
-use layer::{Layer, Probe};
+use layer::Probe;
+pub use layer::{Layer, Shape};
+
+/// Commands and settings lower a higher rate to this.
+pub const MAX_ERROR_RATE: f64 = 0.25;
 
 /// Bits of a filter's options.
 const UNROUNDED: u32 = 1;
@@ -48,13 +52,15 @@ impl Default for Plan {
 #[derive(Clone)]
 pub struct Bloom(Box<Chain>);
 
-#[derive(Clone)]
-struct Chain {
-    /// Never empty.
-    layers: Vec<Layer>,
-    items: u64,
-    options: u32,
-    expansion: u32,
+/// All that a filter holds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Chain {
+    /// Oldest first, and never empty.
+    pub layers: Vec<Layer>,
+    pub items: u64,
+    /// Bits: 1 sizes are not rounded to powers of two, 4 the hash has 64 bits, 8 it does not scale.
+    pub options: u32,
+    pub expansion: u32,
 }
 
 impl Bloom {
@@ -65,12 +71,18 @@ impl Bloom {
         };
         let layers = vec![Layer::empty(plan.capacity, error_rate, room)?];
         let options = UNROUNDED | WIDE_HASH | scaling;
-        Self::checked(Chain { layers, items: 0, options, expansion: plan.expansion })
+        Self::from_parts(Chain { layers, items: 0, options, expansion: plan.expansion })
     }
 
-    fn checked(chain: Chain) -> Result<Self, BloomError> {
-        let is_sound = !chain.layers.is_empty() && chain.options & WIDE_HASH != 0;
+    pub fn from_parts(chain: Chain) -> Result<Self, BloomError> {
+        let is_sound = !chain.layers.is_empty()
+            && chain.layers.iter().all(Layer::is_sound)
+            && chain.options & WIDE_HASH != 0;
         is_sound.then(|| Self(Box::new(chain))).ok_or(BloomError::Invalid)
+    }
+
+    pub fn parts(&self) -> &Chain {
+        &self.0
     }
 
     /// Never false for an item that was added.
@@ -96,10 +108,6 @@ impl Bloom {
 
     pub fn capacity(&self) -> u64 {
         self.0.layers.iter().map(|layer| layer.shape.capacity).fold(0, u64::saturating_add)
-    }
-
-    pub fn layers(&self) -> usize {
-        self.0.layers.len()
     }
 
     /// `None` if it does not scale.

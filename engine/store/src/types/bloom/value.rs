@@ -3,13 +3,14 @@
 use std::io::Write;
 
 use amber_rdb::ModuleItem::{self, Double, Unsigned};
-use amber_rdb::{Element, Error, ModuleId, ValueReader, ValueWriter, WriteError};
+use amber_rdb::{Element, Error, ValueReader, ValueWriter, WriteError};
 
 use super::layer::{Layer, Shape};
 use super::{Bloom, Chain, Plan, WIDE_HASH};
 use crate::compaction::{Compact, Cursor, Relocate};
 use crate::digest::Digest;
 use crate::types::module_fields::ModuleFields;
+use crate::types::sketch;
 use crate::value::{Loaded, ValueType};
 use crate::{Limits, Millis, ValueKind};
 
@@ -47,9 +48,9 @@ impl ValueType for Bloom {
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
         let Chain { layers, items, options, expansion } = &*self.0;
-        let module = ModuleId::new(ValueKind::Bloom.name(), VERSION).expect("the name is valid");
         let head = [*items, layers.len() as u64, (*options).into(), (*expansion).into()];
-        writer.module(module, head.into_iter().map(Unsigned).chain(layers.iter().flat_map(saved)))
+        let items = head.into_iter().map(Unsigned).chain(layers.iter().flat_map(saved));
+        sketch::save(writer, ValueKind::Bloom, VERSION, items)
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {
@@ -67,7 +68,7 @@ impl ValueType for Bloom {
         };
         let layers = (0..count).map(|_| load_layer(&mut fields)).collect::<Result<_, _>>()?;
         fields.end()?;
-        let bloom = Self::checked(Chain { layers, items, options, expansion });
+        let bloom = Self::from_parts(Chain { layers, items, options, expansion });
         bloom.map(Some).map_err(|_| fields.malformed())
     }
 }
@@ -95,5 +96,5 @@ fn load_layer(fields: &mut ModuleFields<'_, '_>) -> Result<Layer, Error> {
         power: fields.number()?,
     };
     let bytes = fields.bytes()?;
-    Layer::new(shape, fields.number()?, bytes).map_err(|_| fields.malformed())
+    Ok(Layer { shape, items: fields.number()?, bytes })
 }
