@@ -34,7 +34,25 @@ fn main() -> io::Result<()> {
             save("config", format!("# a comment\n{name} {value}\r\n").as_bytes())?;
         }
     }
+    seed_json(&fs::read_to_string(project.join("tests/e2e/json.rs"))?)?;
     seed_bus()
+}
+
+/// Each path of the tests with the document that was set before it, as text and as CBOR.
+fn seed_json(source: &str) -> io::Result<()> {
+    let mut document = b"{}".to_vec();
+    for (line, _) in source.lines().filter_map(|line| line.split_once(" => ")) {
+        let words = split_words(line.as_bytes()).unwrap_or_default();
+        let [command, _, path, rest @ ..] = &words[..] else { continue };
+        if let (b"JSON.SET", b"$", [text, ..]) = (&command[..], &path[..], rest) {
+            document.clone_from(text);
+        }
+        save("json", &[path, &b"\n"[..], &document].concat())?;
+        if let Ok(json) = amber_store::types::json::Json::parse(&document, None) {
+            save("json", &[path, &b"\n"[..], &json.to_cbor()].concat())?;
+        }
+    }
+    Ok(())
 }
 
 /// Each kind of packet, from a primary and from a replica of the fixture that the target loads.

@@ -31,6 +31,7 @@ mod geo;
 mod hashes;
 mod history;
 mod identity;
+mod json;
 mod keys;
 mod limits;
 mod lists;

@@ -17,6 +17,7 @@ const FILL: &str = "
     ZADD sorted 1 a
     GEOADD places 10 40 a
     HSETEX hash EX 5000 FIELDS 1 a 1
+    JSON.SET doc $ '{\"a\":[1],\"s\":\"x\"}'
     XADD stream 1 a 1
     XGROUP CREATE stream group 0
     XREADGROUP GROUP group ann STREAMS stream >
@@ -26,7 +27,7 @@ const FILL: &str = "
     TDIGEST.CREATE digest
     BF.ADD filter a";
 const EMPTY: &str = "DEL series array string sketch list set sorted places hash stream filter \
-    cuckoo counts top digest";
+    cuckoo counts top digest doc";
 
 /// Each has one answer without the data of [`FILL`], and others with it.
 const READS: &str = "
@@ -50,6 +51,8 @@ const READS: &str = "
     HGET hash a; HMGET hash a; HEXISTS hash a; HSTRLEN hash a; HLEN hash; HKEYS hash; HVALS hash
     HGETALL hash; HRANDFIELD hash; HSCAN hash 0; HTTL hash FIELDS 1 a; HPTTL hash FIELDS 1 a
     HEXPIRETIME hash FIELDS 1 a; HPEXPIRETIME hash FIELDS 1 a
+    JSON.GET doc; JSON.MGET doc $; JSON.RESP doc; JSON.TYPE doc; JSON.STRLEN doc s; JSON.OBJLEN doc
+    JSON.OBJKEYS doc; JSON.ARRLEN doc a; JSON.ARRINDEX doc a 1; JSON.DEBUG MEMORY doc
     XLEN stream; XRANGE stream - +; XREVRANGE stream + -; XREAD STREAMS stream 0
     XREAD BLOCK 1 STREAMS stream 0; XPENDING stream group; XINFO STREAM stream; XINFO GROUPS stream
     XINFO CONSUMERS stream group

@@ -312,6 +312,11 @@ impl Db<'_> {
         self.put(Entry::with_object(key, value.into(), expiry));
     }
 
+    /// Frees what was taken out of a value, on another thread if it is large.
+    pub fn discard(&mut self, part: impl Into<Object>) {
+        self.store.discard(Entry::with_object(b"", part.into(), None));
+    }
+
     /// Tells whether the key was there.
     pub fn remove(&mut self, key: &[u8]) -> bool {
         self.take(key).map(|entry| self.store.discard(entry)).is_some()

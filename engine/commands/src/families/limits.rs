@@ -28,19 +28,24 @@ pub(super) struct ReplyRoom {
 }
 
 impl ReplyRoom {
+    pub(super) const TOO_LARGE: Error = Error::fixed(
+        "ERR value is out of range, the reply would exceed repeating-reply-limit: ask for less",
+    );
+
     #[inline]
     pub(super) fn of(cx: &Context<'_>) -> Self {
         let limit = cx.limit(|settings| settings.max_repeating_reply);
         Self { start: cx.reply.bytes().len(), limit }
     }
 
+    pub(super) fn limit(self) -> usize {
+        self.limit
+    }
+
     /// Refuses a result of `len` bytes.
     #[inline]
     pub(super) fn check_len(self, len: usize) -> Outcome {
-        const TOO_LARGE: Error = Error::fixed(
-            "ERR value is out of range, the reply would exceed repeating-reply-limit: ask for less",
-        );
-        if len > self.limit { Err(TOO_LARGE) } else { Ok(()) }
+        if len > self.limit { Err(Self::TOO_LARGE) } else { Ok(()) }
     }
 
     /// To be asked before each item, so that one value of any size can be read.

@@ -15,6 +15,7 @@ mod functions;
 mod geo;
 mod hashes;
 mod hyperloglog;
+mod json;
 mod keys;
 mod limits;
 mod lists;
@@ -60,6 +61,7 @@ pub(crate) fn all() -> Vec<Family> {
         hyperloglog::family,
         hashes::family,
         functions::family,
+        json::family,
         keys::family,
         lists::family,
         memory::family,

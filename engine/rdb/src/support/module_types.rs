@@ -48,6 +48,11 @@ macro_rules! module_types {
                 encodings: 8..=9,
                 foreign_variant: None,
             }
+            json::Json = "ReJSON-RL" {
+                plural: "JSON documents",
+                encodings: 3..=4,
+                foreign_variant: None,
+            }
         }
     };
 }

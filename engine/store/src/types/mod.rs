@@ -8,6 +8,7 @@ pub mod cuckoo;
 mod distinct;
 pub mod hash;
 pub mod hyperloglog;
+pub mod json;
 pub mod list;
 mod module_fields;
 pub mod set;
