@@ -7,7 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use amber_cli::{Answer, Failure, Progress, warn};
 use amber_convert::Dump;
 use amber_rdb::stream::Group;
-use amber_rdb::{ArrayValue, Element, Error, Item, ModuleItem, Part, Reader, Record};
+use amber_rdb::{Element, Error, Item, ModuleItem, Part, Reader, Record};
 use amber_resp::split_words;
 use amber_text::{Escaped, Time};
 
@@ -126,10 +126,7 @@ fn write_part(out: &mut impl Write, part: Part<'_>) -> io::Result<()> {
             let (name, pending) = (Escaped(name), pending.len());
             writeln!(out, "group\t{name}\tread up to {last_delivered}\t{pending} pending")
         }
-        Part::ArraySlot(index, ArrayValue::Element(text)) => {
-            writeln!(out, "{index}\t{}", shown(text))
-        }
-        Part::ArraySlot(index, ArrayValue::Double(number)) => writeln!(out, "{index}\t{number}"),
+        Part::ArraySlot(index, value) => writeln!(out, "{index}\t{}", Escaped(value.text())),
         Part::Module(ModuleItem::Signed(number)) => writeln!(out, "{number}"),
         Part::Module(ModuleItem::Unsigned(number)) => writeln!(out, "{number}"),
         Part::Module(ModuleItem::Float(number)) => writeln!(out, "{number}"),

@@ -96,6 +96,7 @@ fn the_tools_send_an_array_as_commands() {
     let dump = dump.to_str().unwrap();
     let export = tool("rdb-tools", ["export", dump, "--format", "resp"]).text();
     assert!(export.contains("ARMSET") && !export.contains("RESTORE"), "{export}");
+    assert!(tool("rdb-tools", ["get", dump, "a"]).text().contains("4096\t1.0\n"));
     let url = format!("redis://127.0.0.1:{}", target.port());
     let replay = tool("rdb-tools", ["replay", dump, "--to", &url]);
     assert_eq!(replay.code, 0, "{}", replay.stderr);

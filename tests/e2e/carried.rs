@@ -168,6 +168,26 @@ fn the_config_of_redis_8_starts_and_is_told_that_search_is_missing() {
 }
 
 #[test]
+fn a_modules_arguments_are_settings_that_a_rewrite_can_change() {
+    let config = "bf-initial-size 7
+        loadmodule redisbloom.so ERROR_RATE 0.125 INITIAL_SIZE 9 CF_MAX_EXPANSIONS 3
+        loadmodule redistimeseries.so RETENTION_POLICY 20\n";
+    let server = Launch::new().config(config).start();
+    server.connect().transcript(
+        r#"
+        CONFIG GET bf-error-rate          => ["bf-error-rate", "0.125"]
+        CONFIG GET bf-initial-size        => ["bf-initial-size", "7"]
+        CONFIG GET cf-max-expansions      => ["cf-max-expansions", "3"]
+        CONFIG GET ts-retention-policy    => ["ts-retention-policy", "20"]
+        CONFIG SET ts-retention-policy 0  => OK
+        CONFIG REWRITE                    => OK
+        "#,
+    );
+    let server = server.stop().start();
+    server.connect().expect("CONFIG GET ts-retention-policy", r#"["ts-retention-policy", "0"]"#);
+}
+
+#[test]
 fn an_argument_that_is_no_setting_is_refused_and_not_shown() {
     let launch = Launch::new().config("loadmodule redisbloom.so hunter2 1\n");
     let output = launch.try_start().unwrap_err().output;

@@ -26,7 +26,9 @@ pub struct Expected {
 impl Expected {
     #[inline]
     pub(crate) fn features_of(self, replica: &Replica) -> Features {
-        replica.handshake.told_features().unwrap_or_else(|| {
+        // Valkey's modules for JSON and Bloom filters do not read what Redis's write.
+        let others = self.modules & Features::OTHER_MODULES;
+        replica.handshake.told_features().map(|told| told | others).unwrap_or_else(|| {
             let redis_8 = Features::of_server(Version::REDIS_7_4) | Features::HSETEX;
             self.named_features()
                 | redis_8.when(replica.handshake.is_redis_8)

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use amber_cli::CsvCell;
-use amber_rdb::{ArrayValue, CopyError, Element, Item, Key, Kind, Part, ValueReader};
+use amber_rdb::{CopyError, Element, Item, Key, Kind, Part, ValueReader};
 use amber_resp::FloatText;
 use amber_text::Time;
 
@@ -47,11 +47,8 @@ impl<W: Write> KeyRows<'_, W> {
             Part::StreamNode(node) => node.entries().try_for_each(|mut entry| {
                 entry.fields.try_for_each(|(field, value)| self.row(entry.id, field, value, None))
             }),
-            Part::ArraySlot(index, ArrayValue::Element(value)) => {
-                self.row(index, NOTHING, value, None)
-            }
-            Part::ArraySlot(index, ArrayValue::Double(number)) => {
-                self.row(index, NOTHING, Element::Bytes(format!("{number:?}").as_bytes()), None)
+            Part::ArraySlot(index, value) => {
+                self.row(index, NOTHING, Element::Bytes(&value.text()), None)
             }
             _ => Ok(()),
         }

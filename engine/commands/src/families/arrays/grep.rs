@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use amber_store::types::array::Array;
-use bstr::ByteSlice;
+use bstr::Finder;
 use regex::bytes::Regex;
 
 use super::{Span, index, limit, posix_regex, reply_found};
@@ -103,7 +103,7 @@ impl<'a> Request<'a> {
 /// Where case is ignored, its text is in lower case, and so is the value that it is shown.
 enum Test<'a> {
     Exact(Cow<'a, [u8]>),
-    Substring(Cow<'a, [u8]>),
+    Substring(Box<Finder<'static>>),
     Glob(Cow<'a, [u8]>),
     Regex(Regex),
 }
@@ -117,7 +117,9 @@ impl<'a> Test<'a> {
     ) -> Result<Self, Error> {
         Ok(match kind {
             TestKind::Exact => Self::Exact(folded(text, ignores_case)),
-            TestKind::Substring => Self::Substring(folded(text, ignores_case)),
+            TestKind::Substring => {
+                Self::Substring(Box::new(Finder::new(&folded(text, ignores_case)).into_owned()))
+            }
             TestKind::Glob => Self::Glob(folded(glob_limit.check(text)?.0, ignores_case)),
             TestKind::Regex => Self::Regex(posix_regex::compile(text, ignores_case)?),
         })
@@ -126,7 +128,7 @@ impl<'a> Test<'a> {
     fn is_met_by(&self, value: &[u8]) -> bool {
         match self {
             Self::Exact(text) => value == &text[..],
-            Self::Substring(text) => value.contains_str(text),
+            Self::Substring(finder) => finder.find(value).is_some(),
             // In Redis not even a star matches an empty value.
             Self::Glob(pattern) if value.is_empty() => pattern.is_empty(),
             Self::Glob(pattern) => Glob(pattern).matches(value),
