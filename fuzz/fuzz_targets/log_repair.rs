@@ -12,8 +12,10 @@ use amber_replay::Replayer;
 use bstr::ByteSlice;
 
 /// These may rightly run or allocate without end, so a log that names one is not run.
-const UNBOUNDED: &[&str] =
-    &["eval", "fcall", "function", "bf.", "cf.", "cms.", "topk.", "setrange", "setbit", "bitfield"];
+const UNBOUNDED: &[&str] = &[
+    "eval", "fcall", "function", "json.", "bf.", "cf.", "cms.", "topk.", "setrange", "setbit",
+    "bitfield",
+];
 
 fn run(
     disk: &FaultyDisk,
