@@ -35,7 +35,7 @@ fn command_describes_the_table() {
         COMMAND GETKEYS ZUNIONSTORE d 2 a b  => ["d", "a", "b"]
         COMMAND GETKEYSANDFLAGS COPY a b     => [["a", [RO, access]], ["b", [OW, update]]]
         COMMAND GETKEYS PING a               => -ERR The command has no key arguments
-        COMMAND LIST FILTERBY PATTERN *G|LEN => ["slowlog|len"]
+        COMMAND LIST FILTERBY PATTERN S*G|LEN => ["slowlog|len"]
         "#,
     );
 }

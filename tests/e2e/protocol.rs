@@ -85,7 +85,7 @@ fn hello_chooses_the_types_of_replies() {
         HGETALL h    => ["f", "v"]
         ZSCORE z m   => "1.5"
         HELLO 4      => -NOPROTO unsupported protocol version
-        HELLO 3      => {"server": "redis", "version": "7.4.7", "proto": 3, …
+        HELLO 3      => {"server": "redis", "version": "8.8.0", "proto": 3, …
         HGETALL h    => {"f": "v"}
         ZSCORE z m   => 1.5f
         RESET        => RESET

@@ -5,13 +5,13 @@ use amberkv_tests::{Server, wait_until};
 #[test]
 fn members_are_ordered_as_numbers_or_as_bytes() {
     Server::start(&[]).connect().transcript(
-        r#"RPUSH l 10 9 -inf 1e1 " 2" "" => 6
-           SORT l => ["-inf", "", " 2", "9", "10", "1e1"]
+        r#"RPUSH l 10 9 -inf 1e1 +2 0 => 6
+           SORT l => ["-inf", "0", "+2", "9", "10", "1e1"]
            SORT l ALPHA DESC LIMIT 1 2 => ["1e1", "10"]
            SORT l LIMIT -5 1 => ["-inf"]
            SORT l LIMIT 5 9223372036854775807 => ["1e1"]
            SORT l LIMIT 6 -1 => []
-           SORT l BY nosort DESC LIMIT 1 2 => [" 2", "1e1"]
+           SORT l BY nosort DESC LIMIT 1 2 => ["+2", "1e1"]
            ZADD z 1 c 2 b 3 a => 3
            SORT_RO z BY nosort LIMIT 1 -1 => ["b", "a"]
            SORT z STORE l => -ERR One or more scores can't be converted into double

@@ -33,9 +33,49 @@ fn newer_deletions_are_answered_as_by_redis_8_and_logged_for_redis_7() {
     let mut client = amber.connect();
     assert_eq!(run_deletions(&mut client), run_deletions(&mut redis.connect()));
 
+    // An older server has held what was released under this name.
+    client.expect(r#"XGROUP CREATECONSUMER s g """#, "1");
     let in_memory = contents(&mut client);
     let old_redis = amber.stop().peer(Peer::Redis72).args(&["--appendonly", "yes"]).start();
     assert_eq!(contents(&mut old_redis.connect()), in_memory);
+}
+
+#[test]
+fn an_older_redis_gets_entries_read_as_it_was_capped() {
+    let amber = Launch::new().args(&["--appendonly", "yes"]).start();
+    let mut client = amber.connect();
+    client.transcript(
+        "XGROUP CREATE s g 0 ENTRIESREAD 7 MKSTREAM => OK
+         XGROUP CREATE s h 0 => OK
+         XGROUP SETID s h 0 ENTRIESREAD 7 => OK",
+    );
+    let groups = client.call("XINFO GROUPS s");
+    let redis = amber.stop().peer(Peer::Redis74).start();
+    assert_eq!(redis.connect().call("XINFO GROUPS s"), groups);
+}
+
+#[test]
+fn entries_that_redis_released_have_no_consumer_here() {
+    for files in [["--appendonly", "yes"], ["--appendonly", "no"]] {
+        let ours = Launch::new().args(&files);
+        let redis = ours.peer(Peer::Redis88).start();
+        redis.connect().transcript(
+            r#"XADD s 1 n 1 => "1-0"
+            XADD s 2 n 2 => "2-0"
+            XADD s 3 n 3 => "3-0"
+            XGROUP CREATE s g 0 => OK
+            XREADGROUP GROUP g "" STREAMS s > => [[…
+            XNACK s g FAIL IDS 2 3 1 => 2
+            SAVE => OK"#,
+        );
+        redis.stop();
+        let amber = ours.start();
+        amber.connect().transcript(
+            r#"XGROUP DELCONSUMER s g "" => 1
+            XREADGROUP GROUP g c CLAIM 1 STREAMS s > => [["s", [["3-0", …
+            XPENDING s g => [2, "1-0", "3-0", [["c", "2"]]]"#,
+        );
+    }
 }
 
 #[test]

@@ -15,8 +15,18 @@ pub(crate) struct Blocked {
     pub(crate) command: OwnedArgs,
     pub(crate) wait: Wait,
     pub(crate) deadline: Option<Uptime>,
+    /// When it may succeed although no key has changed.
+    pub(crate) retry_at: Option<Uptime>,
     /// The newest change that made it wait. However the wait ends, its reply tells of that change.
     pub(crate) needed: EffectOffset,
+}
+
+impl Blocked {
+    /// When its connection's timer is to fire.
+    #[inline]
+    pub(crate) fn timer(&self) -> Option<Uptime> {
+        self.deadline.into_iter().chain(self.retry_at).min()
+    }
 }
 
 pub(crate) enum Wait {

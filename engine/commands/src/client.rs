@@ -33,7 +33,7 @@ impl ClientKind {
             b"NORMAL" => Some(Self::Normal),
             b"PUBSUB" => Some(Self::PubSub),
             b"REPLICA" | b"SLAVE" => Some(Self::Replica),
-            b"MASTER" => Some(Self::Master),
+            b"MASTER" | b"PRIMARY" => Some(Self::Master),
             _ => None,
         }
     }
@@ -85,6 +85,13 @@ pub struct Endpoints {
     pub is_local: bool,
     pub is_unix: bool,
     pub is_tls: bool,
+}
+
+impl Endpoints {
+    /// The remote address without its port.
+    pub(crate) fn remote_host(&self) -> &str {
+        self.remote.rsplit_once(':').unwrap_or_default().0.trim_matches(['[', ']'])
+    }
 }
 
 /// What a connection is to do next.
@@ -175,8 +182,7 @@ impl Session {
 
     /// Where it takes connections, as a replica.
     pub(crate) fn replica_address(&self) -> Address {
-        let seen = self.endpoints.remote.rsplit_once(':').unwrap_or_default().0;
-        let host = self.announced_host.as_deref().unwrap_or(seen.trim_matches(['[', ']']));
+        let host = self.announced_host.as_deref().unwrap_or(self.endpoints.remote_host());
         Address { host: host.to_owned(), port: self.handshake.listening_port }
     }
 
@@ -184,7 +190,7 @@ impl Session {
     #[inline]
     pub(crate) fn status(&self, replica: Option<&Replica>) -> Status {
         let blocked =
-            self.blocked.as_ref().map(|blocked| Status::Blocked { deadline: blocked.deadline });
+            self.blocked.as_ref().map(|blocked| Status::Blocked { deadline: blocked.timer() });
         let wants_snapshot = replica.is_some_and(|replica| !replica.is_online());
         let syncing = wants_snapshot.then_some(Status::Blocked { deadline: None });
         self.ending.or(blocked).or(syncing).unwrap_or(Status::Ready)

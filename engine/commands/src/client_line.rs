@@ -77,7 +77,7 @@ impl ClientLine<'_> {
         self.shared.tracking.tracker(self.session.id)
     }
 
-    fn flags(&self) -> String {
+    pub(crate) fn flags(&self) -> String {
         let (session, tracker) = (self.session, self.tracker());
         let flags = [
             ('O', self.shared.diagnostics.monitors.contains(session.id)),

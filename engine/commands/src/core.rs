@@ -53,8 +53,7 @@ impl<'a> Core<'a> {
             self.shared.memory = Pressure::NEW_LIMIT;
         }
         self.store.configure(settings.store);
-        let of_lookups = Notifications::NEW | Notifications::MISS;
-        self.store.report_lookups(settings.notifications.intersects(of_lookups));
+        self.store.report_lookups(settings.notifications.intersects(Notifications::OF_LOOKUPS));
         if settings.password != self.shared.settings.password {
             self.shared.access.require_password(&settings.password);
         }

@@ -7,7 +7,15 @@ use amber_resp::HistoryId;
 
 /// Fields, in the order of the reply.
 #[derive(Debug, Default)]
-pub struct Info(Vec<(String, InfoValue)>);
+pub struct Info(Vec<Field>);
+
+#[derive(Debug)]
+struct Field {
+    name: String,
+    /// The bytes of a name that is not UTF-8. `name` then has escapes.
+    raw_name: Option<Vec<u8>>,
+    value: InfoValue,
+}
 
 #[derive(Debug)]
 pub enum InfoValue {
@@ -39,11 +47,32 @@ pub struct Histogram {
 
 impl Info {
     pub fn field(&mut self, name: impl Display, value: impl Into<InfoValue>) {
-        self.0.push((name.to_string(), value.into()));
+        self.0.push(Field { name: name.to_string(), raw_name: None, value: value.into() });
+    }
+
+    /// For a name that has a client's bytes in it.
+    pub(crate) fn raw_field(&mut self, name: Vec<u8>, value: impl Into<InfoValue>) {
+        match String::from_utf8(name) {
+            Ok(name) => self.field(name, value),
+            Err(raw) => {
+                let name = raw.as_bytes().escape_ascii().to_string();
+                self.0.push(Field { name, raw_name: Some(raw.into_bytes()), value: value.into() });
+            }
+        }
+    }
+
+    /// The lines of the reply.
+    pub(crate) fn text(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        for Field { name, raw_name, value } in &self.0 {
+            text.extend_from_slice(raw_name.as_deref().unwrap_or(name.as_bytes()));
+            text.extend_from_slice(format!(":{value}\r\n").as_bytes());
+        }
+        text
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &InfoValue)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
+        self.0.iter().map(|field| (field.name.as_str(), &field.value))
     }
 
     /// Text that may hold anything. Clients split a value that has both `,` and `=`.
@@ -62,12 +91,6 @@ impl Info {
             }
         };
         self.field(format_args!("{name}_human"), human);
-    }
-}
-
-impl Display for Info {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fields().try_for_each(|(name, value)| write!(f, "{name}:{value}\r\n"))
     }
 }
 
@@ -128,6 +151,6 @@ mod tests {
         info.field("syncs", InfoValue::Histogram(syncs));
         let want = "offset:-1\r\nstatus:err\r\nlink:up\r\nget:calls=2,mean=1.50\r\n\
                     syncs:sum=1830,to_100=0,to_250=4,to_inf=1\r\n";
-        assert_eq!(info.to_string(), want);
+        assert_eq!(info.text(), want.as_bytes());
     }
 }

@@ -65,14 +65,16 @@ pub use client_id::ClientId;
 pub use client_memory::ClientMemoryLimit;
 pub use cluster::{ClusterSettings, Endpoint};
 pub use data::{EngineData, History, LoadedData};
-pub use diagnostics::{DiagnosticSettings, is_secret_directive};
+pub use diagnostics::{
+    CommandLogLimit, CommandLogSettings, DiagnosticSettings, SlotMetrics, is_secret_directive,
+};
 pub use effects::{Effects, Taken};
 pub use engine::replay::ReplayError;
 pub use engine::{Applied, ClusterWork, Engine};
 pub use error::Error;
 pub use host::{
-    BackupAction, BackupReport, ClockHost, ConfigHost, Host, MemoryHost, Migration, OfflineHost,
-    PersistenceHost, ProcessHost, Reconfigured, Reload, StatsHost, Synced,
+    BackupAction, BackupReport, ClockHost, ConfigHost, CpuTime, Host, MemoryHost, Migration,
+    OfflineHost, PersistenceHost, ProcessHost, Reconfigured, Reload, StatsHost, Synced,
 };
 pub use info::{Histogram, Info, InfoValue};
 pub use input_block::InputBlock;
@@ -86,4 +88,4 @@ pub use slot_notices::SnapshotMoves;
 pub use table::Renames;
 
 /// The version of Redis whose behaviour this is.
-pub const REDIS_VERSION: &str = "7.4.7";
+pub const REDIS_VERSION: &str = "8.8.0";

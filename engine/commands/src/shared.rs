@@ -125,6 +125,31 @@ impl Shared {
         }
     }
 
+    /// To follow [`Self::announce`], for an event that has touched these parts of the value.
+    #[inline]
+    pub(crate) fn announce_subkeys<'a>(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        class: Notifications,
+        event: &str,
+        subkeys: impl IntoIterator<Item = &'a [u8]>,
+    ) {
+        let notifications = self.settings.notifications;
+        if notifications.has_subkeys_of(class) {
+            let subkeys = Vec::from_iter(subkeys);
+            notifications.announce_subkeys(&mut self.channels, db, key, event, &subkeys);
+        }
+    }
+
+    /// Announces that a whole value has taken the place of another.
+    pub(crate) fn announce_overwrite(&mut self, db: usize, key: &[u8], changes_type: bool) {
+        self.announce(db, key, Notifications::OVERWRITTEN, "overwritten");
+        if changes_type {
+            self.announce(db, key, Notifications::TYPE_CHANGED, "type_changed");
+        }
+    }
+
     /// Logs and announces what the store did by itself.
     pub(crate) fn report(&mut self, Event { db, key, kind }: Event) {
         match kind {
@@ -143,11 +168,16 @@ impl Shared {
                 self.effects.push(db, &words.collect::<Vec<_>>());
                 self.key_changed(db, &key);
                 self.announce(db, &key, Notifications::HASH, "hexpired");
+                let names = fields.iter().map(|field| &**field);
+                self.announce_subkeys(db, &key, Notifications::HASH, "hexpired", names);
                 if emptied {
                     self.announce(db, &key, Notifications::GENERIC, "del");
                 }
             }
             EventKind::Created => self.announce(db, &key, Notifications::NEW, "new"),
+            EventKind::Overwritten { changes_type } => {
+                self.announce_overwrite(db, &key, changes_type)
+            }
             EventKind::Missed => self.announce(db, &key, Notifications::MISS, "keymiss"),
         }
     }

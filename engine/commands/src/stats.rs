@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bstr::ByteSlice;
 use hdrhistogram::Histogram;
 
 use crate::access::Reason;
@@ -17,7 +18,7 @@ pub(crate) struct Stats {
     table: &'static Table,
     /// By the command's id.
     commands: Vec<CommandStats>,
-    errors: BTreeMap<String, u64>,
+    errors: BTreeMap<Vec<u8>, u64>,
     totals: Totals,
 }
 
@@ -84,10 +85,10 @@ impl Stats {
         self.commands[command.id].rejected += 1;
     }
 
-    pub(crate) fn count_error(&mut self, text: &str) {
+    pub(crate) fn count_error(&mut self, text: impl AsRef<[u8]>) {
         self.totals.error_replies += 1;
-        let code = text.split_once(' ').map(|(code, _)| code);
-        let code = code.filter(|code| code.len() < 32).unwrap_or("ERR");
+        let code = text.as_ref().split_once_str(" ").map(|(code, _)| code);
+        let code = code.filter(|code| code.len() < 32).unwrap_or(b"ERR");
         if let Some(count) = self.errors.get_mut(code) {
             *count += 1;
         } else if self.errors.len() < MAX_ERROR_CODES {
@@ -164,8 +165,9 @@ impl Stats {
     pub(crate) fn describe_errors(&self, info: &mut Info) {
         for (code, count) in &self.errors {
             // A script chooses its error code, which must not pass for another field or section.
-            let code = code.replace(['#', ':', '\r', '\n'], "_");
-            info.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+            let plain = code.iter().map(|byte| if b"#:\r\n".contains(byte) { &b'_' } else { byte });
+            let name = b"errorstat_".iter().chain(plain).copied().collect();
+            info.raw_field(name, format_args!("count={count}"));
         }
     }
 

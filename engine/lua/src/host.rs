@@ -13,7 +13,7 @@ pub trait ScriptHost {
     fn is_permitted(&mut self, words: &[&[u8]]) -> Result<bool, InvalidCommand>;
 
     /// Notes an error reply that the script has made itself.
-    fn count_error(&mut self, text: &str);
+    fn count_error(&mut self, text: &[u8]);
 
     /// Called every few thousand instructions, before [`Self::reason_to_stop`].
     fn read_clock(&mut self);

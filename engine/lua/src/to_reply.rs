@@ -64,7 +64,7 @@ impl<'a> ReplyWriter<'a> {
         self.has_error = true;
         self.reply.error(text.trim_end_with(|end| matches!(end, '\r' | '\n')));
         if !is_counted {
-            stack.with_run(|run| run.host.count_error(&text.to_str_lossy()));
+            stack.with_run(|run| run.host.count_error(text));
         }
     }
 

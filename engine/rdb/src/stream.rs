@@ -71,7 +71,7 @@ pub struct Group {
     pub entries_read: Option<u64>,
     /// In ascending order. Each belongs to exactly one consumer; its entry may be gone.
     pub pending: Vec<PendingEntry>,
-    /// Entries that `XNACK` released are read as those of a consumer whose name is empty.
+    /// Entries that `XNACK` released are those of a stand-in: see [`Self::add_released`].
     pub consumers: Vec<Consumer>,
 }
 
@@ -93,11 +93,29 @@ pub struct Consumer {
     pub pending: Vec<StreamId>,
 }
 
+impl Group {
+    /// Gives the entries that `XNACK` released, in that order, to a consumer that was never seen,
+    /// which every RDB version can hold. Its name is empty, or NUL bytes if that is taken.
+    pub fn add_released(&mut self, pending: Vec<StreamId>) {
+        if pending.is_empty() {
+            return;
+        }
+        let taken = self.consumers.iter().filter(|consumer| consumer.is_nameless());
+        let name = vec![0; taken.map(|consumer| consumer.name.len() + 1).max().unwrap_or(0)];
+        self.consumers.push(Consumer { name, seen_at: 0, active_at: -1, pending });
+    }
+}
+
 impl Consumer {
+    fn is_nameless(&self) -> bool {
+        self.name.iter().all(|&byte| byte == 0)
+    }
+
     /// Whether it only stands for the entries that `XNACK` released.
     pub fn holds_released(&self) -> bool {
-        self.name.is_empty()
-            && (self.seen_at, self.active_at) == (0, -1)
+        // Before Redis 7.2 a dump has no active time, and a reader takes the other one for it.
+        self.is_nameless()
+            && matches!((self.seen_at, self.active_at), (0, -1 | 0))
             && !self.pending.is_empty()
     }
 }

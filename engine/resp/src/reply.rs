@@ -117,6 +117,11 @@ impl Reply {
         self.line_or_bulk(b',', &FloatText::new(value));
     }
 
+    /// A double whose digits the caller has chosen.
+    pub fn double_text(&mut self, text: &[u8]) {
+        self.line_or_bulk(b',', text);
+    }
+
     pub fn big_number(&mut self, digits: &[u8]) {
         self.line_or_bulk(b'(', digits);
     }

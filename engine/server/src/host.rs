@@ -4,16 +4,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use amber_commands::{
-    Address, BackupAction, BackupReport, BufferSizes, Busy, ClockHost, ConfigHost, EngineData,
-    Error, Info, LoadedData, MemoryHost, MemoryReport, Migration, PersistenceHost, ProcessHost,
-    Reconfigured, Reload, Shutdown, StatsHost, Synced, UserLine,
+    Address, BackupAction, BackupReport, BufferSizes, Busy, ClockHost, ConfigHost, CpuTime,
+    EngineData, Error, Info, LoadedData, MemoryHost, MemoryReport, Migration, PersistenceHost,
+    ProcessHost, Reconfigured, Reload, Shutdown, StatsHost, Synced, UserLine,
 };
 use amber_resp::EffectOffset;
 use amber_time::{Now, Uptime};
+use nix::sys::resource::UsageWho;
 
 use crate::config::{Config, set_failed};
 use crate::cycle_clock::CycleClock;
-use crate::info::Vitals;
+use crate::info::{Vitals, cpu_time};
 use crate::memory::compactor::Compactor;
 use crate::migrate::Migrator;
 use crate::persistence::Persistence;
@@ -125,6 +126,10 @@ impl StatsHost for ServerHost {
 
     fn recent_buffer_peaks(&self) -> BufferSizes {
         self.vitals.buffer_peaks(self.shared)
+    }
+
+    fn cpu_time(&self) -> CpuTime {
+        cpu_time(UsageWho::RUSAGE_SELF).unwrap_or_default()
     }
 
     fn reset_stats(&mut self) {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use amber_commands::{BufferSizes, Info, InfoValue, REDIS_VERSION};
+use amber_commands::{BufferSizes, CpuTime, Info, InfoValue, REDIS_VERSION};
 use amber_resp::HistoryId;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -27,13 +27,6 @@ pub(crate) struct Vitals {
     samples: VecDeque<Sample>,
     buffer_peaks: VecDeque<BufferSizes>,
     serving_cpu: CpuTime,
-}
-
-/// In microseconds.
-#[derive(Clone, Copy, Default)]
-struct CpuTime {
-    system: i64,
-    user: i64,
 }
 
 struct Sample {
@@ -83,7 +76,7 @@ impl Vitals {
         thread_local! {
             static COUNTED: Cell<CpuTime> = Cell::default();
         }
-        let Some(now) = CpuTime::of(UsageWho::RUSAGE_THREAD) else { return };
+        let Some(now) = cpu_time(UsageWho::RUSAGE_THREAD) else { return };
         let before = COUNTED.replace(now);
         self.serving_cpu.system += now.system - before.system;
         self.serving_cpu.user += now.user - before.user;
@@ -92,8 +85,8 @@ impl Vitals {
     fn cpu(&mut self, info: &mut Info) {
         self.count_serving_cpu();
         let times = [
-            ("", CpuTime::of(UsageWho::RUSAGE_SELF)),
-            ("_children", CpuTime::of(UsageWho::RUSAGE_CHILDREN)),
+            ("", cpu_time(UsageWho::RUSAGE_SELF)),
+            ("_children", cpu_time(UsageWho::RUSAGE_CHILDREN)),
             ("_main_thread", Some(self.serving_cpu)),
         ];
         for (suffix, time) in times {
@@ -180,14 +173,12 @@ pub(crate) fn random_id() -> String {
     HistoryId::from_random(fastrand::u128(..), fastrand::u32(..)).to_string()
 }
 
-impl CpuTime {
-    fn of(who: UsageWho) -> Option<Self> {
-        let usage = getrusage(who).ok()?;
-        Some(Self {
-            system: usage.system_time().num_microseconds(),
-            user: usage.user_time().num_microseconds(),
-        })
-    }
+pub(crate) fn cpu_time(who: UsageWho) -> Option<CpuTime> {
+    let usage = getrusage(who).ok()?;
+    Some(CpuTime {
+        system: usage.system_time().num_microseconds(),
+        user: usage.user_time().num_microseconds(),
+    })
 }
 
 /// The machine's RAM, whatever a cgroup allows of it, as in Redis.

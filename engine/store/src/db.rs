@@ -11,6 +11,7 @@ use crate::types::string::Buffer;
 use crate::types::time_series::{Label, Matcher, Name, TimeSeries};
 use crate::{
     Access, Collection, Event, EventKind, Expiring, Limits, Millis, Mode, Object, Store, Stored,
+    ValueKind,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -115,7 +116,9 @@ impl Db<'_> {
     #[inline]
     pub fn read(&mut self, key: &[u8]) -> Option<Stored<'_>> {
         let slot = self.find_counted(key)?;
-        self.touch(slot);
+        if self.store.settings.eviction.counts_reads() {
+            self.touch(slot);
+        }
         Some(self.at(slot))
     }
 
@@ -285,6 +288,9 @@ impl Db<'_> {
     #[inline]
     pub fn set_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
         let (hash, found) = self.find_to_change(key);
+        if let Some(slot) = found.filter(|_| self.store.reports_lookups) {
+            self.report_overwrite(slot, ValueKind::String);
+        }
         self.set_string_at(hash, found, key, value, ttl);
     }
 
@@ -510,6 +516,14 @@ impl Db<'_> {
         }
     }
 
+    #[cold]
+    fn report_overwrite(&mut self, slot: Slot, new_kind: ValueKind) {
+        let old = self.at(slot);
+        let kind = EventKind::Overwritten { changes_type: old.kind() != new_kind };
+        let event = Event { db: self.index, key: old.key().into(), kind };
+        self.store.events.push(event);
+    }
+
     #[inline]
     fn create(&mut self, hash: KeyHash, mut entry: Entry<Object>) -> Slot {
         self.store.offsets.change(hash);
@@ -548,7 +562,12 @@ impl Db<'_> {
 
     pub(crate) fn put(&mut self, entry: Entry<Object>) {
         match self.find_to_change(entry.key()) {
-            (_, Some(slot)) => self.overwrite(slot, entry),
+            (_, Some(slot)) => {
+                if self.store.reports_lookups {
+                    self.report_overwrite(slot, Stored(&entry).kind());
+                }
+                self.overwrite(slot, entry);
+            }
             (hash, None) => {
                 self.create(hash, entry);
             }

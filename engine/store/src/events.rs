@@ -17,6 +17,8 @@ pub enum EventKind {
     Evicted,
     /// Reported only after [`Store::report_lookups`](crate::Store::report_lookups).
     Created,
+    /// The key was given a whole new value. Reported only on request, like `Created`.
+    Overwritten { changes_type: bool },
     /// A read found no such key. Reported only on request, like `Created`.
     Missed,
 }

@@ -28,6 +28,7 @@ pub enum Victims {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     LeastRecent,
+    LeastRecentlyModified,
     LeastFrequent,
     SoonestExpiry,
     Random,
@@ -59,9 +60,11 @@ impl Eviction {
         ("volatile-lfu", Some((Victims::Volatile, Order::LeastFrequent))),
         ("volatile-random", Some((Victims::Volatile, Order::Random))),
         ("volatile-ttl", Some((Victims::Volatile, Order::SoonestExpiry))),
+        ("volatile-lrm", Some((Victims::Volatile, Order::LeastRecentlyModified))),
         ("allkeys-lru", Some((Victims::All, Order::LeastRecent))),
         ("allkeys-lfu", Some((Victims::All, Order::LeastFrequent))),
         ("allkeys-random", Some((Victims::All, Order::Random))),
+        ("allkeys-lrm", Some((Victims::All, Order::LeastRecentlyModified))),
         ("noeviction", None),
     ];
 
@@ -85,7 +88,13 @@ impl Eviction {
 
     /// Whether that record decides anything, and so is worth saving.
     pub(crate) fn goes_by_use(&self) -> bool {
-        matches!(self.policy, Some((_, Order::LeastRecent | Order::LeastFrequent)))
+        !matches!(self.policy, None | Some((_, Order::SoonestExpiry | Order::Random)))
+    }
+
+    /// Whether a read is a use of a key.
+    #[inline]
+    pub(crate) fn counts_reads(&self) -> bool {
+        !matches!(self.policy, Some((_, Order::LeastRecentlyModified)))
     }
 
     /// The lowest goes first. Time alone never raises it. `None` if the key may not go.
@@ -225,6 +234,7 @@ mod tests {
     fn each_order_takes_from_its_own_end() {
         let cases = [
             (Order::LeastRecent, 0..10),
+            (Order::LeastRecentlyModified, 0..10),
             (Order::LeastFrequent, 0..10),
             (Order::SoonestExpiry, 90..101),
             (Order::Random, 40..60),

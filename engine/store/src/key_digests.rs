@@ -82,7 +82,7 @@ fn push_stream(digest: &mut Digest, stream: &Stream) {
                 group.pending().iter().filter(|(id, _)| entries.get(**id).is_some())
             {
                 digest.push(&id.to_be_bytes());
-                digest.push(&delivery.consumer);
+                digest.push(delivery.consumer().unwrap_or_default());
             }
         });
     }

@@ -22,10 +22,10 @@ fn a_write_in_a_pause_removes_the_expired_key_that_it_reads() {
     server.connect().transcript(
         "SADD s m => 1
          MULTI => OK
-         SET a x PXAT 1 => QUEUED
+         MSETEX 1 a x PXAT 1 => QUEUED
          CLIENT PAUSE 1 WRITE => QUEUED
          SUNIONSTORE d a s => QUEUED
-         EXEC => [OK, OK, 1]",
+         EXEC => [1, OK, 1]",
     );
     assert_replays(server, &[]).connect().expect("SMEMBERS d", r#"["m"]"#);
 }

@@ -12,9 +12,12 @@ const YEAR_2100_MS: i64 = 4_102_444_800_000;
 const SLACK_MS: u64 = HANG_TIMEOUT.as_millis() as u64;
 
 pub(super) fn can_be_compared(step: &Step) -> bool {
-    step.requests.iter().all(|Request { command, words }| match *command {
+    step.requests.iter().all(|request @ Request { command, words }| match *command {
+        _ if has_malformed_digest(request) => false,
         // What these leave to chance is made equal before the next step.
         "spop" | "randomkey" | "scan" => step.wrapping == Wrapping::Alone,
+        // These are Valkey's options.
+        "hsetex" => !request.has_word("NX") && !request.has_word("XX"),
         // A range of names means nothing once the scores differ.
         "zadd" if words.get(1).is_some_and(|key| key == b"names") => {
             words[2..].iter().step_by(2).all(|score| score == b"0")
@@ -26,6 +29,11 @@ pub(super) fn can_be_compared(step: &Step) -> bool {
         "restore" => !words.iter().any(|word| *word == i64::MAX.to_string().as_bytes()),
         _ => true,
     })
+}
+
+/// Redis 8.8 may answer that twice.
+pub(super) fn has_malformed_digest(request: &Request) -> bool {
+    request.words.windows(2).any(|pair| pair[0].starts_with(b"IFD") && pair[1].len() != 16)
 }
 
 pub(super) fn replies_agree(request: &Request, ours: &Value, theirs: &Value) -> bool {
@@ -63,7 +71,13 @@ pub(super) fn events_agree(step: &Step, ours: &[String], theirs: &[String]) -> b
     // Redis neither logs nor announces it when a write that fails has lengthened the string.
     let may_only_pad =
         |request: &Request| request.command == "bitfield" && request.has_word("FAIL");
-    ours == theirs || step.requests.iter().any(may_only_pad)
+    // With a time that has passed, Redis sets and removes a field as often as it is named.
+    let sets_with_expiry = step.requests.iter().any(|request| request.command == "hsetex");
+    let is_compared = |event: &&String| {
+        !(sets_with_expiry && event.starts_with("__subkey") && event.contains(":hdel "))
+    };
+    ours.iter().filter(is_compared).eq(theirs.iter().filter(is_compared))
+        || step.requests.iter().any(may_only_pad)
 }
 
 /// Redis keeps a score of -0 in a large sorted set.

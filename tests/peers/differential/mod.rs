@@ -1,10 +1,10 @@
-//! Random sequences go to AmberKV and to Redis 7.4. Replies, notifications and data must agree.
+//! Random sequences go to AmberKV and to Redis 8.8. Replies, notifications and data must agree.
 
 mod agreement;
 mod arrays;
 mod primaries;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use amberkv_tests::generator::{CommandTable, Generator, Repertoire, Step, seeds};
 use amberkv_tests::{
@@ -17,16 +17,16 @@ const STEPS_SHOWN: usize = 12;
 
 #[test]
 fn random_sequences_are_answered_as_redis_answers_them() {
-    let mut generator = generator_for_both();
+    let mut generator = generator_for_both(Peer::Redis88, Repertoire::Redis8);
     let failures: Vec<_> = seeds(SEQUENCES)
         .filter_map(|seed| {
             let mut args = generator.restart(seed);
-            args.extend(["--appendonly", "no", "--notify-keyspace-events", "EA"]);
+            args.extend(["--appendonly", "no", "--notify-keyspace-events", "EAnocT"]);
             args.extend(["--enable-debug-command", "yes"]);
             let amber = Server::start(&args);
             // A high `hz` ends short waits promptly.
             args.extend(["--hz", "500", "--locale-collate", "C"]);
-            let redis = Launch::new().peer(Peer::Redis74).args(&args).start();
+            let redis = Launch::new().peer(Peer::Redis88).args(&args).start();
             let protocol = if seed % 3 == 0 { 3 } else { 2 };
             let (ours, theirs) = (Side::new(&amber, protocol), Side::new(&redis, protocol));
             let difference = compare(&mut generator, ours, theirs).err()?;
@@ -37,9 +37,33 @@ fn random_sequences_are_answered_as_redis_answers_them() {
 }
 
 #[test]
+fn commands_have_the_tips_that_they_have_in_redis() {
+    let (amber, redis) = (Server::start(&[]), Launch::new().peer(Peer::Redis88).start());
+    let (mut ours, mut theirs) = (amber.connect(), redis.connect());
+    let tips = |server: &mut Connection, name: &[u8]| {
+        let rows = server.call_words(&[b"COMMAND", &b"INFO"[..], name]);
+        let tips = rows.as_items()?[0].as_items()?[7].as_items()?;
+        Some(BTreeSet::from_iter(tips.iter().map(Value::to_string)))
+    };
+    let mut different = Vec::new();
+    for name in ours.call("COMMAND LIST").as_items().expect("names") {
+        let bytes = name.as_bytes().expect("a name");
+        if tips(&mut theirs, bytes).is_some_and(|want| tips(&mut ours, bytes) != Some(want)) {
+            different.push(name.to_string());
+        }
+    }
+    assert!(different.is_empty(), "{different:?}");
+}
+
+#[test]
 fn redis_loads_the_log_of_a_random_sequence() {
-    let mut generator = generator_for_both();
-    for seed in seeds(SEQUENCES / 5) {
+    load_logs(Peer::Redis74);
+    load_logs(Peer::Redis88);
+}
+
+fn load_logs(peer: Peer) {
+    let mut generator = generator_for_both(peer, Repertoire::Comparable);
+    for seed in seeds(SEQUENCES / 10) {
         let mut args = generator.restart(seed);
         args.extend(["--appendonly", "yes"]);
         let amber = Server::start(&args);
@@ -49,16 +73,16 @@ fn redis_loads_the_log_of_a_random_sequence() {
             generator.observe(&step, &step.run(&mut client));
         }
         let in_memory = exact_contents(&mut client);
-        let redis = amber.stop().peer(Peer::Redis74).start();
+        let redis = amber.stop().peer(peer).start();
         let loaded = exact_contents(&mut redis.connect());
         assert_same_contents(&loaded, &in_memory, &format!("what Redis loaded for seed {seed}"));
     }
 }
 
-fn generator_for_both() -> Generator {
-    let (amber, redis) = (Server::start(&[]), Launch::new().peer(Peer::Redis74).start());
+fn generator_for_both(peer: Peer, repertoire: Repertoire) -> Generator {
+    let (amber, redis) = (Server::start(&[]), Launch::new().peer(peer).start());
     let [ours, theirs] = [amber, redis].map(|server| CommandTable::of(&mut server.connect()));
-    Generator::new(ours.shared_with(&theirs), Repertoire::Comparable)
+    Generator::new(ours.shared_with(&theirs), repertoire)
 }
 
 /// Runs one sequence, up to its first difference.
@@ -101,6 +125,9 @@ fn compare(generator: &mut Generator, mut ours: Side, mut theirs: Side) -> Resul
         if command == "spop" && got != want {
             theirs.pop_instead(&step.requests[0].words[1], &want[0], &got[0]);
         }
+        if step.requests.iter().any(|request| matches!(request.command, "xreadgroup" | "xclaim")) {
+            theirs.cap_entries_read();
+        }
         generator.observe(&step, &got);
         history.push(step);
     }
@@ -134,7 +161,7 @@ impl Side {
         let (mut client, mut listener) = (server.connect(), server.connect());
         client.expect("DEBUG SET-ACTIVE-EXPIRE 0", "OK");
         client.call(&format!("HELLO {protocol}"));
-        listener.call("PSUBSCRIBE __keyevent@*");
+        listener.call("PSUBSCRIBE __*keyevent@*");
         Self { client, listener }
     }
 
@@ -162,6 +189,18 @@ impl Side {
             let changed = self.client.call_words(&words);
             assert_eq!(changed.as_int(), Some(members.len() as i64), "SPOP gave {wanted}");
         }
+        self.events();
+    }
+
+    /// Redis lets a group read more entries than were added, until it replays its log.
+    fn cap_entries_read(&mut self) {
+        const SCRIPT: &str = "
+            for _, key in ipairs(redis.call('KEYS', '*')) do
+                for _, group in ipairs(redis.pcall('XINFO', 'GROUPS', key)) do
+                    redis.call('XGROUP', 'SETID', key, group[2], group[8], 'ENTRIESREAD', group[10] or -1)
+                end
+            end";
+        assert_eq!(self.client.call_words(&["EVAL", SCRIPT, "0"]), Value::Null);
         self.events();
     }
 

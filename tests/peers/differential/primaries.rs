@@ -11,7 +11,7 @@ use amberkv_tests::{
     Connection, Launch, Peer, Server, Value, exact_contents, settled_contents, wait_until,
 };
 
-use super::agreement::without_negative_zero;
+use super::agreement::{has_malformed_digest, without_negative_zero};
 
 const SEQUENCES: u64 = 14;
 /// While a case is missing, so many more seeds are tried, which aim at it.
@@ -112,6 +112,8 @@ struct Trio {
     primary: Server,
     ours: Server,
     theirs: Server,
+    /// Where the fields of a group begin that are not compared.
+    uncompared: &'static str,
 }
 
 impl Trio {
@@ -121,8 +123,14 @@ impl Trio {
         // A high `hz` ends short waits promptly.
         let stock_args = [&args[..], &["--hz", "500", "--repl-diskless-sync", "no"]].concat();
         let start_stock = || Launch::new().peer(peer).args(&stock_args).start();
-        let trio =
-            Self { primary: start_stock(), ours: Server::start(&args), theirs: start_stock() };
+        // Valkey does not lower `entries-read` to the entries that were added.
+        let uncompared = if peer == Peer::Valkey91 { " entries-read " } else { " lag " };
+        let trio = Self {
+            primary: start_stock(),
+            ours: Server::start(&args),
+            theirs: start_stock(),
+            uncompared,
+        };
         attach(&trio.ours, trio.primary.port());
         attach(&trio.theirs, trio.primary.port());
         trio
@@ -179,18 +187,18 @@ impl Trio {
     fn compare(&self) -> Result<(), String> {
         let mut primary = self.primary.connect();
         loop {
-            let want = settled_contents(|| read(&mut primary));
+            let want = settled_contents(|| read(&mut primary, self.uncompared));
             let goal = offset(&mut primary);
-            let got = contents_at(&self.ours, goal)?;
+            let got = contents_at(&self.ours, goal, self.uncompared)?;
             if got == want {
                 return Ok(());
             }
-            let usual = contents_at(&self.theirs, goal)?;
+            let usual = contents_at(&self.theirs, goal, self.uncompared)?;
             let differs = |name: &&String| {
                 got.get(*name) != want.get(*name) && got.get(*name) != usual.get(*name)
             };
             let Some(name) = got.keys().chain(want.keys()).find(differs) else { return Ok(()) };
-            if offset(&mut primary) == goal && read(&mut primary) == want {
+            if offset(&mut primary) == goal && read(&mut primary, self.uncompared) == want {
                 let [got, want, usual] = [&got, &want, &usual]
                     .map(|contents| contents.get(name).map_or("nothing", String::as_str));
                 return Err(format!(
@@ -201,17 +209,13 @@ impl Trio {
     }
 }
 
-/// Without the lag of streams' groups, which is not stored, and without two listed differences: the
-/// sign of a zero score, and the consumer `""` that holds what `XNACK` has released.
-fn read(server: &mut Connection) -> BTreeMap<String, String> {
-    let from_consumers_on = |after_lag: &str| {
-        let rest = after_lag.trim_start_matches(|letter| letter != '[');
-        let later = rest.strip_prefix(r#"["", "#).or(rest.strip_prefix(r#"["""#));
-        later.map_or(rest.to_owned(), |later| format!("[{later}"))
-    };
+/// Without the lag of streams' groups, which is not stored, and without the sign of a zero score.
+fn read(server: &mut Connection, uncompared: &str) -> BTreeMap<String, String> {
+    let from_consumers_on =
+        |after_lag: &str| after_lag.trim_start_matches(|letter| letter != '[').to_owned();
     let simplified = |text: String| {
         let text = without_negative_zero(&text);
-        let mut parts = text.split(" lag ");
+        let mut parts = text.split(uncompared);
         parts.next().map(str::to_owned).into_iter().chain(parts.map(from_consumers_on)).collect()
     };
     exact_contents(server).into_iter().map(|(name, text)| (name, simplified(text))).collect()
@@ -223,7 +227,11 @@ fn offset(server: &mut Connection) -> u64 {
     field.expect("an offset").parse().expect("a number")
 }
 
-fn contents_at(replica: &Server, goal: u64) -> Result<BTreeMap<String, String>, String> {
+fn contents_at(
+    replica: &Server,
+    goal: u64,
+    uncompared: &str,
+) -> Result<BTreeMap<String, String>, String> {
     let mut connection = replica.connect();
     let has_halted =
         |replica: &mut Connection| replica.text("INFO replication").contains("link_halted:1");
@@ -233,12 +241,7 @@ fn contents_at(replica: &Server, goal: u64) -> Result<BTreeMap<String, String>, 
     if has_halted(&mut connection) {
         return Err(connection.info("master_link_error"));
     }
-    Ok(read(&mut connection))
-}
-
-/// Redis 8.8 may answer that twice.
-fn has_malformed_digest(request: &Request) -> bool {
-    request.words.windows(2).any(|pair| pair[0].starts_with(b"IFD") && pair[1].len() != 16)
+    Ok(read(&mut connection, uncompared))
 }
 
 /// Whether it may meet one of the differences that `docs/compatibility.md` lists.
@@ -268,11 +271,6 @@ fn may_differ(step: &Step, request: &Request, primary: &mut Connection) -> bool 
             is_nested
                 || ask("TYPE", 1, "") == "zset"
                 || ask("OBJECT ENCODING", 1, "").contains("hashtable")
-        }
-        "xgroup|create" | "xgroup|setid" if request.has_word("ENTRIESREAD") => {
-            let number = |text: &[u8]| amber_resp::parse_i64(text);
-            let read = request.words.last().and_then(|word| number(word));
-            is_nested || read > number(ask("XLEN", 2, "").as_bytes())
         }
         _ => false,
     }

@@ -28,6 +28,8 @@ const TINY_LIMITS: &str = "--hash-max-listpack-entries 2 --hash-max-listpack-val
 pub enum Repertoire {
     /// What any two servers with the commands of Redis 7.4 must answer alike.
     Comparable,
+    /// The same for Redis 8.8.
+    Redis8,
     /// Also what is newer, or depends on the clock or on chance.
     Everything,
     /// Also numbers at the ends of their ranges, and many keys that expire at once.
@@ -61,20 +63,26 @@ impl Generator {
     pub fn new(table: CommandTable, repertoire: Repertoire) -> Self {
         let mut grammar = Grammar::default();
         grammar.add(include_str!("redis.grammar"));
-        let comparable_rules = grammar.rules.len();
-        let comparable_meanings = grammar.meanings.clone();
+        let of_redis_7 = (grammar.rules.len(), grammar.meanings.clone());
+        grammar.add(include_str!("redis8.grammar"));
+        let of_redis_8 = (grammar.rules.len(), grammar.meanings.clone());
         grammar.add(include_str!("beyond.grammar"));
         match repertoire {
             Repertoire::Extremes => grammar.add(include_str!("extremes.grammar")),
             Repertoire::Stock => grammar.add(include_str!("stock.grammar")),
-            Repertoire::Comparable | Repertoire::Everything => {}
+            Repertoire::Comparable | Repertoire::Redis8 | Repertoire::Everything => {}
         }
         let has_rule = |name: &&str| grammar.rules.iter().any(|rule| rule.command == *name);
         let about_data = table.with_flag("write").chain(table.with_flag("readonly"));
         let missing: Vec<_> = about_data.filter(|name| !has_rule(name)).collect();
         assert!(missing.is_empty(), "add rules for {missing:?} to tests/src/generator/*.grammar");
 
-        if repertoire == Repertoire::Comparable {
+        let comparable = match repertoire {
+            Repertoire::Comparable => Some(of_redis_7),
+            Repertoire::Redis8 => Some(of_redis_8),
+            _ => None,
+        };
+        if let Some((comparable_rules, comparable_meanings)) = comparable {
             grammar.rules.truncate(comparable_rules);
             grammar.meanings = comparable_meanings;
         }

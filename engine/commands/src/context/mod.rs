@@ -2,6 +2,7 @@
 
 mod access;
 mod route;
+mod usage;
 
 use amber_resp::Reply;
 use amber_store::Db;
@@ -11,6 +12,7 @@ use crate::args::{Args, OwnedArgs};
 use crate::blocking::{Blocked, Wait};
 use crate::client::Session;
 use crate::client_line::ClientLine;
+use crate::diagnostics::Call;
 use crate::effects::{CommandLog, own_key};
 use crate::error::Outcome;
 use crate::origin::Origin;
@@ -152,6 +154,7 @@ impl Context<'_> {
                 command: OwnedArgs::new(command),
                 wait,
                 deadline,
+                retry_at: None,
                 needed: Default::default(),
             });
         }
@@ -247,7 +250,7 @@ impl Context<'_> {
             self.reply.bytes_mut().truncate(reply_start);
         }
         if !self.is_replay() || self.session.is_primary {
-            self.note_end(command, args, started, outcome.is_err());
+            self.note_end(command, args, started, reply_start, outcome.is_err());
             if has_effects {
                 self.shared.write_time += self.shared.now.uptime - started;
             }
@@ -257,7 +260,14 @@ impl Context<'_> {
 
     /// Reads the clock, which serves as the start of the next command too.
     #[inline]
-    fn note_end(&mut self, command: &Command, args: Args<'_>, started: Uptime, has_failed: bool) {
+    fn note_end(
+        &mut self,
+        command: &Command,
+        args: Args<'_>,
+        started: Uptime,
+        reply_start: usize,
+        has_failed: bool,
+    ) {
         self.shared.advance_clocks(self.host);
         let Shared { settings, stats, diagnostics, now, .. } = &mut *self.shared;
         // A command that blocks is counted once, when its wait has ended.
@@ -268,17 +278,21 @@ impl Context<'_> {
             if settings.tracks_latency {
                 stats.record_latency(command, micros as u64);
             }
-            if (0..=micros).contains(&settings.slow_micros) && !command.is(Flags::SKIP_SLOWLOG) {
-                diagnostics.slow_log.add(command, args, self.session, micros, *now);
-                diagnostics.slow_log.keep_newest(settings.slow_log_len);
-            }
             if settings.spike_millis > 0 && micros / 1000 >= settings.spike_millis {
                 let event = if command.is(Flags::FAST) { "fast-command" } else { "command" };
                 diagnostics.spikes.add(event, micros / 1000, *now);
             }
+            let reply_bytes = self.reply.bytes().len().saturating_sub(reply_start) as u64;
+            let call = Call { command, args, micros: micros as u64, reply_bytes };
+            if diagnostics.may_want(&call, settings) {
+                self.note_usage(call);
+            }
         }
         let is_first_run = !matches!(self.origin, Origin::Retry | Origin::Timeout);
-        if !diagnostics.monitors.is_empty() && is_first_run && !command.is(Flags::SKIP_MONITOR) {
+        if !self.shared.diagnostics.monitors.is_empty()
+            && is_first_run
+            && !command.is(Flags::SKIP_MONITOR)
+        {
             self.show_to_monitors(command, args);
         }
     }

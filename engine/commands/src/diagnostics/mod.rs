@@ -1,29 +1,50 @@
-//! What is noted of each command for operators: counts, latency, the slow log and `MONITOR`.
+//! What is noted of each command for operators: latency, the logs of commands, hot keys, the use
+//! of slots and `MONITOR`.
 
+mod call;
+mod command_log;
+mod heavy_keys;
+mod hot_keys;
 mod monitor;
 mod secrets;
-mod slow_log;
+mod slot_usage;
 mod spikes;
 
+pub(crate) use call::Call;
+pub use command_log::{CommandLogLimit, CommandLogSettings};
+pub(crate) use command_log::{CommandLogs, Excess};
+pub(crate) use hot_keys::{Cost, HotKeyTerms, HotKeys};
 pub(crate) use monitor::Monitors;
 pub(crate) use secrets::before_secrets;
 pub use secrets::is_secret_directive;
-pub(crate) use slow_log::SlowLog;
+pub use slot_usage::SlotMetrics;
+pub(crate) use slot_usage::SlotUsage;
 pub(crate) use spikes::{SpikeLog, Spikes};
 
 #[derive(Default)]
 pub(crate) struct Diagnostics {
-    pub(crate) slow_log: SlowLog,
+    pub(crate) command_logs: CommandLogs,
+    pub(crate) hot_keys: Option<Box<HotKeys>>,
+    pub(crate) slot_usage: SlotUsage,
     pub(crate) spikes: SpikeLog,
     pub(crate) monitors: Monitors,
+}
+
+impl Diagnostics {
+    /// Whether anything beyond the counters may want to know of the call. Usually nothing does.
+    #[inline]
+    pub(crate) fn may_want(&self, call: &Call<'_>, settings: &DiagnosticSettings) -> bool {
+        settings.command_logs.may_log(call)
+            || !settings.slot_metrics.is_empty()
+            || self.hot_keys.as_ref().is_some_and(|hot_keys| hot_keys.is_active())
+    }
 }
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct DiagnosticSettings {
-    /// A command that takes as long enters the slow log; negative for none.
-    pub slow_micros: i64,
-    pub slow_log_len: usize,
+    pub command_logs: CommandLogSettings,
+    pub slot_metrics: SlotMetrics,
     pub tracks_latency: bool,
     pub latency_percentiles: Vec<f64>,
     /// An event that takes as long is a spike; 0 for none.
@@ -33,8 +54,8 @@ pub struct DiagnosticSettings {
 impl Default for DiagnosticSettings {
     fn default() -> Self {
         Self {
-            slow_micros: 10_000,
-            slow_log_len: 128,
+            command_logs: CommandLogSettings::default(),
+            slot_metrics: SlotMetrics::empty(),
             tracks_latency: true,
             latency_percentiles: vec![50.0, 99.0, 99.9],
             spike_millis: 0,

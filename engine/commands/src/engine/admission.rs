@@ -144,6 +144,9 @@ pub(super) fn unknown_command(args: Args<'_>, renames: &Renames) -> Error {
             (cut(before_secrets(&args[1..], 128)[0], 128), name.to_uppercase());
         return Error::new(format!("ERR unknown subcommand '{subcommand}'. Try {name} HELP."));
     }
+    if args.len() == 1 {
+        return Error::new(format!("ERR unknown command '{name}'"));
+    }
     let mut quoted = String::new();
     for arg in &shown[1..] {
         let Some(room @ 1..) = 128_usize.checked_sub(quoted.len()) else { break };

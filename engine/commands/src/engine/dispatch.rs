@@ -206,7 +206,10 @@ impl Engine {
             self.store.need_offset(blocked.needed);
             self.run(&mut client, registry::table().find(&args), &args, origin, host);
             if let Some(again) = &mut client.session.blocked {
-                *again = Blocked { needed: again.needed, ..blocked };
+                if again.retry_at != blocked.retry_at {
+                    (client.wake)();
+                }
+                *again = Blocked { needed: again.needed, retry_at: again.retry_at, ..blocked };
             } else {
                 has_ended = true;
                 self.shared.waiters.remove(id, client.session.db, &blocked.wait);

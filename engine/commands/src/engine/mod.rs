@@ -32,6 +32,8 @@ use crate::{
 pub use cluster::ClusterWork;
 pub use replication::Applied;
 
+const RETRY_IN_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+
 pub struct Engine {
     store: Store,
     shared: Shared,
@@ -198,13 +200,19 @@ impl Engine {
         self.enter(host, |engine, host| {
             engine.resume_if_due(host);
             let (now, pause_deadline) = (engine.shared.now.uptime, engine.shared.pause_deadline());
+            let is_paused = engine.shared.pause.is_on();
             let Some(Client { session, .. }) = engine.shared.clients.get_mut(id) else { return };
             // The timer may be that of a pause, after which the command has begun a wait of its own.
             let is_due = matches!(session.status(None), Status::Blocked { deadline: Some(end) } if end <= now);
             match session.blocked.as_mut().filter(|_| is_due) {
                 // The pause has been extended.
                 Some(paused) if matches!(paused.wait, Wait::Pause) => paused.deadline = pause_deadline,
-                Some(_) => _ = engine.retry(id, Origin::Timeout, None, host),
+                Some(blocked) if blocked.deadline.is_some_and(|end| end <= now) => {
+                    engine.retry(id, Origin::Timeout, None, host);
+                }
+                // It would write, so it looks again after the pause.
+                Some(blocked) if is_paused => blocked.retry_at = Some(now + RETRY_IN_PAUSE),
+                Some(_) => _ = engine.retry(id, Origin::Retry, None, host),
                 None => {}
             }
         });

@@ -13,6 +13,7 @@ pub(super) fn family() -> Family {
         Row::new("acl|cat", AtLeast(2), anyone, cat)
             .help("[<category>]", "List the categories, or the commands of one."),
         Row::new("acl|deluser", AtLeast(3), admin, deluser)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .secrets(Secrets::AllArguments)
             .help("<username> [<username> ...]", "Remove users, and close their connections."),
         Row::new("acl|dryrun", AtLeast(4), admin, dryrun)
@@ -29,8 +30,11 @@ pub(super) fn family() -> Family {
             .help("", "Replace all users with those of the ACL file."),
         Row::new("acl|log", AtLeast(2), admin, log)
             .help("[<count> | RESET]", "Show the newest refusals, or forget them all."),
-        Row::new("acl|save", Exactly(2), admin, save).help("", "Write all users to the ACL file."),
+        Row::new("acl|save", Exactly(2), admin, save)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
+            .help("", "Write all users to the ACL file."),
         Row::new("acl|setuser", AtLeast(3), admin, setuser)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .secrets(Secrets::AllArguments)
             .help("<username> [<rule> ...]", "Create or change a user."),
         Row::new("acl|users", Exactly(2), admin, users).help("", "List the users' names."),

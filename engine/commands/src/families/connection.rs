@@ -11,7 +11,8 @@ pub(super) fn family() -> Family {
     let before_login = NOSCRIPT | LOADING | STALE | FAST | Flags::NO_AUTH | Flags::ALLOW_BUSY;
     let leaving = before_login | Flags::NOT_QUEUED | Flags::WHILE_SUBSCRIBED;
     let commands = vec![
-        Row::new("ping", AtLeast(1), FAST | Flags::WHILE_SUBSCRIBED | Flags::FROM_REPLICA, ping),
+        Row::new("ping", AtLeast(1), FAST | Flags::WHILE_SUBSCRIBED | Flags::FROM_REPLICA, ping)
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED),
         Row::new("echo", Exactly(2), LOADING | STALE | FAST, echo),
         Row::new("select", Exactly(2), LOADING | STALE | FAST, select)
             .not_in_cluster_if(|args| args[1] != b"0", "ERR SELECT is not allowed in cluster mode"),

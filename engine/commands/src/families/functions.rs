@@ -20,20 +20,27 @@ pub(super) fn family() -> Family {
         runner("fcall", ScriptArgument::Function, fcall),
         read_only_runner("fcall_ro", fcall),
         Row::new("function|delete", Exactly(3), WRITE | NOSCRIPT, delete)
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED)
             .help("<library>", "Remove a library and its functions."),
         Row::new("function|dump", Exactly(2), NOSCRIPT, dump)
             .help("", "Give all libraries as a payload for FUNCTION RESTORE."),
         Row::new("function|flush", AtLeast(2), WRITE | NOSCRIPT, flush)
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED)
             .help("[ASYNC|SYNC]", "Remove all libraries."),
         Row::new("function|kill", Exactly(2), while_busy, kill)
+            .tips(Tips::ALL_SHARDS | Tips::ONE_SUCCEEDED)
             .help("", "Stop the running function, unless it has written."),
         Row::new("function|list", AtLeast(2), NOSCRIPT, list)
+            .tips(Tips::ORDER_VARIES)
             .help("[LIBRARYNAME <pattern>] [WITHCODE]", "Describe libraries and their functions."),
         Row::new("function|load", AtLeast(3), adds, load)
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED)
             .help("[REPLACE] <source>", "Add a library, whose first line is #!lua name=<library>."),
         Row::new("function|restore", AtLeast(3), adds, restore)
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED)
             .help("<payload> [FLUSH|APPEND|REPLACE]", "Add the libraries of a FUNCTION DUMP."),
         Row::new("function|stats", Exactly(2), while_busy, stats)
+            .tips(Tips::ALL_SHARDS | Tips::SPECIAL_RESPONSE | Tips::VARIES)
             .help("", "Describe the running function, and count libraries and functions."),
     ];
     Family { group: "scripting", category: Categories::SCRIPTING, commands }

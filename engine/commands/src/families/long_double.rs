@@ -33,13 +33,28 @@ impl LongDouble {
         self.0.is_finite()
     }
 
+    /// The least and the greatest finite number.
+    pub(super) fn finite_range() -> [Self; 2] {
+        [Self(-Extended::largest()), Self(Extended::largest())]
+    }
+
+    /// `None` if that is not finite.
+    pub(super) fn minus(self, other: Self) -> Option<Self> {
+        Some(Self((self.0 - other.0).value)).filter(|difference| difference.is_finite())
+    }
+
+    /// Of a finite number. It has no exponent.
+    pub(super) fn text(self) -> String {
+        format(self.0)
+    }
+
     /// The text of the sum, which has no exponent.
     pub(super) fn plus(self, other: Self) -> Result<String, Error> {
-        let sum = Self((self.0 + other.0).value);
+        let sum = self + other;
         if !sum.is_finite() {
             return Err(Error::fixed("ERR increment would produce NaN or Infinity"));
         }
-        Ok(format(sum.0))
+        Ok(sum.text())
     }
 
     /// Without its fraction, if it is within the range of 64 bits.

@@ -13,9 +13,12 @@ pub(super) fn family() -> Family {
         Row::new("bgsave", AtLeast(1), job, bgsave),
         Row::new("bgrewriteaof", Exactly(1), job, bgrewriteaof),
         Row::new("lastsave", Exactly(1), LOADING | STALE | FAST, lastsave)
+            .tips(Tips::VARIES)
             .acl(Categories::ADMIN | Categories::DANGEROUS),
         Row::new("shutdown", AtLeast(1), last_resort, shutdown),
-        Row::new("waitaof", Exactly(4), BLOCKING, waitaof).acl(Categories::CONNECTION),
+        Row::new("waitaof", Exactly(4), BLOCKING, waitaof)
+            .tips(Tips::ALL_SHARDS | Tips::AGG_MIN)
+            .acl(Categories::CONNECTION),
     ];
     Family { group: "server", category: Categories::empty(), commands }
 }

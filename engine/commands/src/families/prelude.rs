@@ -6,7 +6,7 @@ pub(crate) use crate::context::Context;
 pub(crate) use crate::error::{Error, Outcome};
 pub(crate) use crate::notify::Notifications as Class;
 pub(crate) use crate::table::Arity::{AtLeast, Exactly};
-pub(crate) use crate::table::{Categories, Flags, KeyFlags, Secrets};
+pub(crate) use crate::table::{Categories, Flags, KeyFlags, Secrets, Tips};
 
 macro_rules! bare_names {
     ($type:ident: $($name:ident)*) => { $(pub(crate) const $name: $type = $type::$name;)* };

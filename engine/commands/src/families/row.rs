@@ -4,7 +4,7 @@ use crate::args::Args;
 use crate::context::Handler;
 use crate::table::{
     Arity, Begin, Categories, ClusterRefusal, Command, Find, Flags, KeyFinder, KeyFlags, KeySpec,
-    Secrets,
+    Secrets, Tips,
 };
 
 /// Related commands, and the ACL category that they all have.
@@ -82,6 +82,11 @@ impl Row {
     /// Categories beyond those that its flags and its family imply.
     pub(crate) fn acl(mut self, categories: Categories) -> Self {
         self.command.categories |= categories;
+        self
+    }
+
+    pub(crate) fn tips(mut self, tips: Tips) -> Self {
+        self.command.tips |= tips;
         self
     }
 

@@ -21,6 +21,7 @@ pub(super) enum Scanned {
     Keys,
     Fields,
     Members,
+    ScoredMembers,
 }
 
 pub(super) struct ScanOptions<'a> {
@@ -53,6 +54,7 @@ impl<'a> ScanOptions<'a> {
                 b"NOVALUES" => {
                     return Err(Error::fixed("ERR NOVALUES option can only be used in HSCAN"));
                 }
+                b"NOSCORES" if scanned == Scanned::ScoredMembers => scan.with_values = false,
                 _ => return Err(Error::SYNTAX),
             }
         }

@@ -18,13 +18,19 @@ pub(super) fn family() -> Family {
         Row::new("script|debug", Exactly(3), NOSCRIPT, debug)
             .help("(YES|SYNC|NO)", "The Lua debugger is not supported: only NO is accepted."),
         Row::new("script|exists", AtLeast(3), NOSCRIPT, exists)
+            .tips(Tips::ALL_SHARDS | Tips::AGG_LOGICAL_AND)
             .help("<sha1> [<sha1> ...]", "Tell which of these scripts are in the cache."),
         Row::new("script|flush", AtLeast(2), NOSCRIPT, flush)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .help("[ASYNC|SYNC]", "Empty the cache of scripts."),
         Row::new("script|kill", Exactly(2), NOSCRIPT | Flags::ALLOW_BUSY, kill)
+            .tips(Tips::ALL_SHARDS | Tips::ONE_SUCCEEDED)
             .help("", "Stop the running script, unless it has written."),
         Row::new("script|load", Exactly(3), NOSCRIPT | STALE, load)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .help("<script>", "Put a script in the cache without running it, and give its SHA-1."),
+        Row::new("script|show", Exactly(3), NOSCRIPT | STALE, show)
+            .help("<sha1>", "Give the source of a script that is in the cache."),
     ];
     Family { group: "scripting", category: Categories::SCRIPTING, commands }
 }
@@ -95,6 +101,12 @@ fn exists(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     for sha in &args[2..] {
         cx.reply.flag(Sha::parse(sha).is_some_and(|sha| cx.shared.scripts.cache.contains(&sha)));
     }
+    Ok(())
+}
+
+fn show(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let source = Sha::parse(args[2]).and_then(|sha| cx.shared.scripts.cache.source(&sha));
+    cx.reply.bulk(source.ok_or(Error::fixed("NOSCRIPT No matching script."))?);
     Ok(())
 }
 

@@ -40,6 +40,18 @@ pub trait StatsHost {
     }
 
     fn reset_stats(&mut self) {}
+
+    /// What the process has used since it started.
+    fn cpu_time(&self) -> CpuTime {
+        CpuTime::default()
+    }
+}
+
+/// In microseconds.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CpuTime {
+    pub system: i64,
+    pub user: i64,
 }
 
 /// The host of an engine that no server runs, as in a replay. Its time stands still.

@@ -28,7 +28,7 @@ pub(crate) fn load(
     let (flags, code) = parse_script(source)?;
     with_interpreter(cx, ScriptKind::Script, |cx, lua| {
         let code = lua.compile_script(code).map_err(Error::new)?;
-        let evicted = cx.shared.scripts.cache.insert(sha, code, flags, lifetime);
+        let evicted = cx.shared.scripts.cache.insert(sha, source, code, flags, lifetime);
         cx.shared.stats.count_evicted_scripts(evicted.is_some().into());
         lua.release(evicted);
         Ok(sha)

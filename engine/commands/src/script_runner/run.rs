@@ -190,7 +190,7 @@ impl ScriptHost for RunningScript<'_> {
         let outcome = self.find_and_call(args);
         std::mem::swap(self.cx.reply, reply);
         outcome.map_err(|error| {
-            self.count_error(error.text());
+            self.count_error(error.text().as_bytes());
             error.text().to_owned()
         })
     }
@@ -204,7 +204,7 @@ impl ScriptHost for RunningScript<'_> {
         Ok(self.cx.check_access(command, args).is_ok())
     }
 
-    fn count_error(&mut self, text: &str) {
+    fn count_error(&mut self, text: &[u8]) {
         self.cx.shared.stats.count_error(text);
     }
 

@@ -14,11 +14,13 @@ pub(crate) struct Cache {
     pub(super) interpreter: InterpreterSlot,
     scripts: HashMap<Sha, Script>,
     evictable: Vec<Sha>,
+    source_bytes: usize,
     /// Counts the runs, to tell which script was used longest ago.
     runs: u64,
 }
 
 struct Script {
+    source: Box<[u8]>,
     code: Code,
     flags: ScriptFlags,
     last_run: u64,
@@ -40,13 +42,17 @@ impl Cache {
         self.scripts.get(sha).map(|script| script.flags)
     }
 
+    pub(crate) fn source(&self, sha: &Sha) -> Option<&[u8]> {
+        self.scripts.get(sha).map(|script| &*script.source)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.scripts.len()
     }
 
     /// The memory outside the interpreter.
     pub(super) fn overhead(&self) -> usize {
-        self.scripts.capacity() * size_of::<(Sha, Script)>()
+        self.scripts.capacity() * size_of::<(Sha, Script)>() + self.source_bytes
     }
 
     /// Tells whether the script is here. If so, it now stays for at least `lifetime`.
@@ -62,6 +68,7 @@ impl Cache {
     pub(crate) fn insert(
         &mut self,
         sha: Sha,
+        source: &[u8],
         code: Code,
         flags: ScriptFlags,
         lifetime: CacheLifetime,
@@ -69,7 +76,9 @@ impl Cache {
         let is_evictable = lifetime == CacheLifetime::UntilEvicted;
         let evicted = is_evictable.then(|| self.evict()).flatten();
         self.evictable.extend(is_evictable.then_some(sha));
-        self.scripts.insert(sha, Script { code, flags, last_run: self.runs });
+        self.source_bytes += source.len();
+        self.scripts
+            .insert(sha, Script { source: source.into(), code, flags, last_run: self.runs });
         evicted
     }
 
@@ -89,6 +98,8 @@ impl Cache {
         }
         let last_run = |&index: &usize| self.scripts[&self.evictable[index]].last_run;
         let oldest = (0..self.evictable.len()).min_by_key(last_run)?;
-        self.scripts.remove(&self.evictable.swap_remove(oldest)).map(|script| script.code)
+        let script = self.scripts.remove(&self.evictable.swap_remove(oldest))?;
+        self.source_bytes -= script.source.len();
+        Some(script.code)
     }
 }

@@ -2,6 +2,7 @@
 
 use bitflags::bitflags;
 
+use super::Tips;
 use super::keys::{KeyFinder, KeyList, KeySpec};
 use crate::args::Args;
 
@@ -167,6 +168,7 @@ pub(crate) struct Command {
     pub(crate) arity: Arity,
     pub(crate) flags: Flags,
     pub(crate) categories: Categories,
+    pub(crate) tips: Tips,
     pub(crate) key_specs: Vec<KeySpec>,
     pub(crate) key_finder: Option<KeyFinder>,
     pub(crate) cluster_refusal: Option<ClusterRefusal>,
@@ -191,6 +193,7 @@ impl Command {
             arity,
             flags,
             categories: implied_categories(flags),
+            tips: Tips::empty(),
             key_specs: Vec::new(),
             key_finder: None,
             cluster_refusal: None,

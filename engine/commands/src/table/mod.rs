@@ -4,6 +4,7 @@
 mod command;
 mod keys;
 mod renames;
+mod tips;
 
 use bstr::ByteSlice;
 
@@ -12,6 +13,7 @@ pub(crate) use command::{
 };
 pub(crate) use keys::{Begin, Find, KeyFinder, KeyFlags, KeyList, KeySpec};
 pub use renames::Renames;
+pub(crate) use tips::Tips;
 
 use crate::args::Args;
 

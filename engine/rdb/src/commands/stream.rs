@@ -91,14 +91,20 @@ impl<C: CommandSink> Stream<'_, C> {
         let (commands, key, name) = (&mut *self.commands, self.key, &group.name[..]);
         commands.send(&[b"XGROUP", b"CREATE", key, name, &text(group.last_delivered)])?;
         for consumer in &group.consumers {
-            commands.send(&[b"XGROUP", b"CREATECONSUMER", key, name, &consumer.name])?;
+            // AmberKV reads this form as a release, and Redis as a claim by the consumer "".
+            let (mut owner, mut min_idle): (&[u8], &[u8]) = (b"", b"-1");
+            if !consumer.holds_released() {
+                owner = &consumer.name;
+                min_idle = b"0";
+                commands.send(&[b"XGROUP", b"CREATECONSUMER", key, name, owner])?;
+            }
             for id in &consumer.pending {
                 let index = group.pending.partition_point(|entry| entry.id < *id);
                 let entry = group.pending[index];
                 commands.gather_unlimited(&[b"TIME", &Element::Int(entry.delivered_at).text()]);
                 commands.gather_unlimited(&[b"RETRYCOUNT", &text(entry.deliveries)]);
                 commands.gather_unlimited(&[b"FORCE", b"JUSTID"]);
-                commands.send_gathered(&[b"XCLAIM", key, name, &consumer.name, b"0", &text(id)])?;
+                commands.send_gathered(&[b"XCLAIM", key, name, owner, min_idle, &text(id)])?;
             }
         }
         Ok(())

@@ -103,7 +103,7 @@ impl StreamReader {
             self.group.consumers.push(consumer);
         }
         if self.value_type >= STREAM_RELEASES {
-            self.adopt_released(raw_ids(&mut strings.input)?);
+            self.group.add_released(raw_ids(&mut strings.input)?);
         }
         self.check_group().map_err(|cause| Error::new(offset, cause))
     }
@@ -125,15 +125,6 @@ impl StreamReader {
             Some(meta.length)
         } else {
             (delivered <= meta.first_id).then_some(u64::from(delivered == meta.first_id))
-        }
-    }
-
-    fn adopt_released(&mut self, released: Vec<StreamId>) {
-        let consumers = &mut self.group.consumers;
-        if let Some(nameless) = consumers.iter_mut().find(|consumer| consumer.name.is_empty()) {
-            nameless.pending.extend(released);
-        } else if !released.is_empty() {
-            consumers.push(Consumer { pending: released, active_at: -1, ..Consumer::default() });
         }
     }
 

@@ -18,17 +18,7 @@ impl<'a, W: Write> ValueWriter<'a, W> {
         meta: &StreamMeta,
         groups: impl IntoIterator<Item: Borrow<Group>, IntoIter: ExactSizeIterator>,
     ) -> Result<(), WriteError> {
-        self.idempotent_stream(nodes, meta, groups, &Idempotency::default())
-    }
-
-    /// Only Redis's versions from 13 on have a place for `idempotency`.
-    pub fn idempotent_stream<'n>(
-        self,
-        nodes: impl IntoIterator<Item = Node<'n>, IntoIter: ExactSizeIterator>,
-        meta: &StreamMeta,
-        groups: impl IntoIterator<Item: Borrow<Group>, IntoIter: ExactSizeIterator>,
-        idempotency: &Idempotency,
-    ) -> Result<(), WriteError> {
+        let idempotency = &Idempotency::default();
         let nodes = nodes.into_iter();
         let mut stream = self.begin_stream(nodes.len(), &[], idempotency)?;
         for node in nodes {
@@ -134,7 +124,8 @@ fn write_group<W: Write>(output: &mut Output<W>, group: &Group, value_type: u8) 
         write_raw_ids(output, &consumer.pending);
     }
     if value_type >= STREAM_RELEASES {
-        write_raw_ids(output, released.first().map_or(&[], |holder| &holder.pending));
+        let ids = released.iter().flat_map(|holder| &holder.pending);
+        write_raw_ids(output, &Vec::from_iter(ids.copied()));
     }
     Ok(())
 }

@@ -63,3 +63,9 @@ pub(super) fn no_touch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.reply.ok();
     Ok(())
 }
+
+/// Valkey's clients send it as they connect, and a server passes over what it does not know.
+pub(super) fn capa(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.ok();
+    Ok(())
+}

@@ -33,7 +33,9 @@ pub(super) fn rows() -> Vec<Row> {
         })
         .help("<first> <last> [<first> <last> ...]", "The same for ranges."),
         row("cluster|flushslots", Exactly(2), flush_slots).help("", "Give up all slots."),
-        row("cluster|bumpepoch", Exactly(2), bump_epoch).help("", "Take the latest epoch."),
+        row("cluster|bumpepoch", Exactly(2), bump_epoch)
+            .tips(Tips::VARIES)
+            .help("", "Take the latest epoch."),
         row("cluster|set-config-epoch", Exactly(3), set_epoch)
             .help("<epoch>", "Give a new node its epoch."),
         row("cluster|failover", AtLeast(2), fail_over)

@@ -12,16 +12,25 @@ pub(super) fn rows() -> Vec<Row> {
     let row = |name, run| Row::new(name, Exactly(2), LOADING | STALE, run);
     let of_node = |name, run| Row::new(name, Exactly(3), ADMIN | STALE, run);
     vec![
-        row("cluster|info", info).help("", "Give the cluster's state and counters."),
+        row("cluster|info", info)
+            .tips(Tips::VARIES)
+            .help("", "Give the cluster's state and counters."),
         row("cluster|myid", my_id).help("", "Give this node's id."),
-        row("cluster|myshardid", my_shard).help("", "Give its shard's id."),
-        row("cluster|nodes", nodes).help("", "Describe each node in a line."),
-        row("cluster|slots", slots).help("", "Give each range of slots with its nodes."),
-        row("cluster|shards", shards).help("", "Give each shard with its slots and nodes."),
-        row("cluster|links", links).help("", "List the connections of the bus."),
-        of_node("cluster|replicas", replicas).help("<node-id>", "Describe a primary's replicas."),
-        of_node("cluster|slaves", replicas).help("<node-id>", "The same."),
+        row("cluster|myshardid", my_shard).tips(Tips::VARIES).help("", "Give its shard's id."),
+        row("cluster|nodes", nodes).tips(Tips::VARIES).help("", "Describe each node in a line."),
+        row("cluster|slots", slots)
+            .tips(Tips::VARIES)
+            .help("", "Give each range of slots with its nodes."),
+        row("cluster|shards", shards)
+            .tips(Tips::VARIES)
+            .help("", "Give each shard with its slots and nodes."),
+        row("cluster|links", links).tips(Tips::VARIES).help("", "List the connections of the bus."),
+        of_node("cluster|replicas", replicas)
+            .tips(Tips::VARIES)
+            .help("<node-id>", "Describe a primary's replicas."),
+        of_node("cluster|slaves", replicas).tips(Tips::VARIES).help("<node-id>", "The same."),
         of_node("cluster|count-failure-reports", accusers)
+            .tips(Tips::VARIES)
             .help("<node-id>", "Count who suspects a node."),
     ]
 }
@@ -65,7 +74,7 @@ fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         }
         info.field(format_args!("cluster_stats_messages_{way}"), counts.iter().sum::<u64>());
     }
-    cx.reply.verbatim(*b"txt", info.to_string());
+    cx.reply.verbatim(*b"txt", info.text());
     Ok(())
 }
 

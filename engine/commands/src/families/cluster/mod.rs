@@ -3,6 +3,7 @@
 mod change;
 mod describe;
 mod moves;
+mod slot_stats;
 
 use amber_cluster::{Cluster, Slot};
 use amber_resp::{SLOTS, key_slot, parse_i64};
@@ -22,7 +23,14 @@ pub(super) fn family() -> Family {
         Row::new("cluster|countkeysinslot", Exactly(3), STALE, count_keys)
             .help("<slot>", "Count this node's keys in a slot."),
         Row::new("cluster|getkeysinslot", Exactly(4), STALE, list_keys)
+            .tips(Tips::VARIES)
             .help("<slot> <count>", "List this node's keys in a slot."),
+        Row::new("cluster|slot-stats", AtLeast(4), LOADING | STALE, slot_stats::slot_stats)
+            .tips(Tips::ALL_SHARDS | Tips::VARIES)
+            .help(
+                "SLOTSRANGE <first> <last> | ORDERBY <metric> [LIMIT <count>] [ASC|DESC]",
+                "Give the keys and the load of this node's slots.",
+            ),
     ];
     commands.extend(describe::rows());
     commands.extend(change::rows());
@@ -38,7 +46,13 @@ fn refused(cause: String) -> Error {
     Error::new(format!("ERR {cause}"))
 }
 
-fn slot(text: &[u8]) -> Result<Slot, Error> {
+/// Whether the slot is this node's, or its primary's.
+pub(super) fn has_slot(cluster: &Cluster, slot: Slot) -> bool {
+    let myself = cluster.myself();
+    cluster.owner(slot).is_some_and(|owner| owner.id == myself.primary.unwrap_or(myself.id))
+}
+
+pub(super) fn slot(text: &[u8]) -> Result<Slot, Error> {
     let slot = parse_i64(text).and_then(|slot| slot.try_into().ok()).filter(|slot| *slot < SLOTS);
     slot.ok_or(Error::fixed("ERR Invalid or out of range slot"))
 }

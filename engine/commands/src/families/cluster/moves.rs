@@ -30,7 +30,7 @@ pub(super) fn rows() -> Vec<Row> {
         replicated("trimslots", AtLeast(5), trim_slots),
         replicated("cluster|flushslot", AtLeast(3), flush_slot).help("<slot>", ONLY_REPLICATED),
         // In a log, it says nothing about the data.
-        replicated("cluster|syncslots", AtLeast(3), |cx, _| refuse_from_client(cx))
+        replicated("cluster|syncslots", AtLeast(3), |cx, _| refuse_from_client(cx)).tips(Tips::VARIES)
             .help("<action>", ONLY_REPLICATED),
     ]
 }

@@ -26,15 +26,8 @@ pub(super) fn unit(word: &[u8]) -> Result<f64, Error> {
 
 pub(super) fn write_point(reply: &mut Reply, point: Point) {
     reply.array(2);
-    for degrees in [point.longitude, point.latitude] {
-        let text = format!("{degrees:.17}");
-        let text = text.trim_end_matches('0').trim_end_matches('.');
-        if reply.is_resp3() {
-            reply.bytes_mut().extend([",", text, "\r\n"].into_iter().flat_map(str::bytes));
-        } else {
-            reply.bulk(text);
-        }
-    }
+    reply.double(point.longitude);
+    reply.double(point.latitude);
 }
 
 /// Four decimals, as a string in both protocols.

@@ -3,8 +3,9 @@
 use amber_store::Millis;
 use amber_store::types::hash::Hash;
 
-use super::field_list::{self, BAD_COUNT};
+use super::field_list::{self, Clause};
 use super::read::answer_each;
+use super::write::fields_changed;
 use crate::families::expiry_time::{ExpiryCondition, TimeForm, invalid_time};
 use crate::families::prelude::*;
 
@@ -45,14 +46,16 @@ pub(super) fn hexpire(cx: &mut Context<'_>, args: Args<'_>, form: TimeForm) -> O
     check_type(cx, args[1])?;
     let expiry = parse_time(cx, form, args[2])?;
     let mut condition = ExpiryCondition::empty();
-    let mut require = |keyword| ExpiryCondition::named(keyword).map(|more| condition |= more);
-    let names = if cx.is_replay() {
-        field_list::among_options(&args[3..], 1, |keyword, _| Ok(require(keyword).is_some()))?
-    } else {
-        let clause = &args[require(Keyword::new(args[3])).map_or(3, |()| 4)..];
-        let bad_count = Error::fixed("ERR Parameter `numFields` should be greater than 0");
-        field_list::last(clause, bad_count)?
-    };
+    let is_live = !cx.is_replay();
+    let names = field_list::among_options(&args[3..], Clause::OF_HEXPIRE, |keyword, _| {
+        let Some(more) = ExpiryCondition::named(keyword) else { return Ok(false) };
+        condition |= more;
+        Ok(true)
+    })?;
+    // Valkey takes several, and passes them on.
+    if is_live && condition.iter().count() > 1 {
+        return Err(Error::fixed("ERR Multiple condition flags specified"));
+    }
     let outcomes = retime(cx, args[1], names, Some(expiry), condition)?;
     reply_outcomes(cx, &outcomes);
     Ok(())
@@ -73,7 +76,7 @@ fn reply_outcomes(cx: &mut Context<'_>, outcomes: &[Retimed]) {
 
 pub(super) fn httl(cx: &mut Context<'_>, args: Args<'_>, form: TimeForm) -> Outcome {
     check_type(cx, args[1])?;
-    let (names, now) = (field_list::last(&args[2..], BAD_COUNT)?, cx.db.now());
+    let (names, now) = (field_list::last(&args[2..])?, cx.db.now());
     cx.reply.array(names.len());
     answer_each(cx, args[1], names, |reply, field| {
         reply.int(match field.map(|field| field.expires_at) {
@@ -119,15 +122,15 @@ pub(super) fn retime(
     match expiry {
         _ if changed.is_empty() => {}
         Some(_) if is_past => {
-            cx.shrank(key, Class::HASH, "hdel", emptied);
+            fields_changed(cx, key, "hdel", changed.iter().copied(), emptied);
             cx.log.instead(&[&[b"HDEL", key], &changed[..]].concat());
         }
         Some(expiry) => {
-            cx.changed(key, Class::HASH, "hexpire");
+            fields_changed(cx, key, "hexpire", changed.iter().copied(), false);
             log_expiry(cx, key, expiry, &changed);
         }
         None => {
-            cx.changed(key, Class::HASH, "hpersist");
+            fields_changed(cx, key, "hpersist", changed.iter().copied(), false);
             log_with_fields(cx, &[b"HPERSIST", key], &changed);
         }
     }

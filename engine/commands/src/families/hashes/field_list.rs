@@ -4,10 +4,10 @@ use amber_resp::parse_i64;
 
 use crate::families::prelude::*;
 
-pub(super) const BAD_COUNT: Error = Error::fixed("ERR Number of fields must be a positive integer");
+const BAD_COUNT: Error = Error::fixed("ERR Number of fields must be a positive integer");
 
 /// The names of a clause that is all of `words`.
-pub(super) fn last(words: Args<'_>, bad_count: Error) -> Result<Args<'_>, Error> {
+pub(super) fn last(words: Args<'_>) -> Result<Args<'_>, Error> {
     let names = match words {
         [keyword, _, names @ ..] if keyword.eq_ignore_ascii_case(b"FIELDS") => names,
         _ => {
@@ -16,7 +16,7 @@ pub(super) fn last(words: Args<'_>, bad_count: Error) -> Result<Args<'_>, Error>
             ));
         }
     };
-    if positive(words[1]).ok_or(bad_count)? != names.len() {
+    if positive(words[1]).ok_or(BAD_COUNT)? != names.len() {
         return Err(Error::fixed(
             "ERR The `numfields` parameter must match the number of arguments",
         ));
@@ -30,15 +30,42 @@ pub(super) fn last_of_write<'a>(cx: &Context<'_>, words: Args<'a>) -> Result<Arg
         [_, count, names @ ..] if cx.is_replay() && positive(count) == Some(names.len()) => {
             Ok(names)
         }
-        _ => last(words, BAD_COUNT),
+        _ => last(words),
     }
 }
 
-/// Finds the clause anywhere among options, as newer servers do; each field takes `width` words.
+/// How the commands that take the clause among options differ.
+pub(super) struct Clause {
+    /// How many words each field takes.
+    width: usize,
+    bad_count: &'static str,
+    /// The fewest words after `FIELDS`, and the error for fewer.
+    too_short: (usize, &'static str),
+}
+
+impl Clause {
+    pub(super) const OF_HGETEX: Self = Self {
+        width: 1,
+        bad_count: "ERR invalid number of fields",
+        too_short: (1, "ERR wrong number of arguments for 'hgetex' command"),
+    };
+    pub(super) const OF_HSETEX: Self = Self {
+        width: 2,
+        too_short: (1, "ERR wrong number of arguments for 'hsetex' command"),
+        ..Self::OF_HGETEX
+    };
+    pub(super) const OF_HEXPIRE: Self = Self {
+        width: 1,
+        bad_count: "ERR Parameter `numFields` should be greater than 0",
+        too_short: (2, "ERR FIELDS requires at least numfields and one field argument"),
+    };
+}
+
+/// Finds the clause anywhere among options.
 /// `option` is given every other keyword, and tells whether it knows it.
 pub(super) fn among_options<'a>(
     words: Args<'a>,
-    width: usize,
+    Clause { width, bad_count, too_short: (fewest, too_short) }: Clause,
     mut option: impl FnMut(Keyword, &mut Options<'a>) -> Result<bool, Error>,
 ) -> Result<Args<'a>, Error> {
     let (mut options, mut fields) = (Options::new(words), None);
@@ -48,8 +75,12 @@ pub(super) fn among_options<'a>(
             if fields.is_some() {
                 return Err(Error::fixed("ERR FIELDS keyword specified multiple times"));
             }
-            let count = options.value().ok().and_then(positive);
-            let count = count.ok_or(Error::fixed("ERR invalid number of fields"))?;
+            if options.rest().len() < fewest {
+                return Err(Error::fixed(too_short));
+            }
+            let count =
+                options.value().ok().and_then(positive).filter(|&count| count <= i32::MAX as usize);
+            let count = count.ok_or(Error::fixed(bad_count))?;
             let split = options.rest().split_at_checked(count.saturating_mul(width));
             let (listed, rest) = split.ok_or(Error::fixed("ERR wrong number of arguments"))?;
             options = Options::new(rest);

@@ -17,7 +17,7 @@ use expiry::{hexpire, httl};
 pub(super) fn family() -> Family {
     let (grows, quick_read) = (WRITE | DENYOOM | FAST, READONLY | FAST);
     let (shown, modified) = (RO | ACCESS, RW | ACCESS | UPDATE);
-    let setter = |name, run| Row::new(name, AtLeast(6), grows, run).key(1, RW | UPDATE);
+    let setter = |name, run| Row::new(name, AtLeast(6), WRITE | FAST, run).key(1, RW | UPDATE);
     let getter = |name, run| Row::new(name, AtLeast(5), quick_read, run).key(1, shown);
     let commands = vec![
         Row::new("hset", AtLeast(4), grows, write::hset).key(1, RW | UPDATE),
@@ -31,21 +31,25 @@ pub(super) fn family() -> Family {
         Row::new("hexists", Exactly(3), quick_read, read::hexists).key(1, RO),
         Row::new("hstrlen", Exactly(3), quick_read, read::hstrlen).key(1, RO),
         Row::new("hlen", Exactly(2), quick_read, read::hlen).key(1, RO),
-        Row::new("hkeys", Exactly(2), READONLY, read::hkeys).key(1, shown),
-        Row::new("hvals", Exactly(2), READONLY, read::hvals).key(1, shown),
-        Row::new("hgetall", Exactly(2), READONLY, read::hgetall).key(1, shown),
-        Row::new("hrandfield", AtLeast(2), READONLY, read::hrandfield).key(1, shown),
-        Row::new("hscan", AtLeast(3), READONLY, read::hscan).key(1, shown),
+        Row::new("hkeys", Exactly(2), READONLY, read::hkeys).tips(Tips::ORDER_VARIES).key(1, shown),
+        Row::new("hvals", Exactly(2), READONLY, read::hvals).tips(Tips::ORDER_VARIES).key(1, shown),
+        Row::new("hgetall", Exactly(2), READONLY, read::hgetall)
+            .tips(Tips::ORDER_VARIES)
+            .key(1, shown),
+        Row::new("hrandfield", AtLeast(2), READONLY, read::hrandfield)
+            .tips(Tips::VARIES)
+            .key(1, shown),
+        Row::new("hscan", AtLeast(3), READONLY, read::hscan).tips(Tips::VARIES).key(1, shown),
         setter("hexpire", |cx, args| hexpire(cx, args, Ex)),
         setter("hpexpire", |cx, args| hexpire(cx, args, Px)),
         setter("hexpireat", |cx, args| hexpire(cx, args, ExAt)),
         setter("hpexpireat", |cx, args| hexpire(cx, args, PxAt)),
-        getter("httl", |cx, args| httl(cx, args, Ex)),
-        getter("hpttl", |cx, args| httl(cx, args, Px)),
+        getter("httl", |cx, args| httl(cx, args, Ex)).tips(Tips::VARIES),
+        getter("hpttl", |cx, args| httl(cx, args, Px)).tips(Tips::VARIES),
         getter("hexpiretime", |cx, args| httl(cx, args, ExAt)),
         getter("hpexpiretime", |cx, args| httl(cx, args, PxAt)),
         Row::new("hpersist", AtLeast(5), WRITE | FAST, expiry::hpersist).key(1, RW | UPDATE),
-        setter("hsetex", with_expiry::hsetex),
+        setter("hsetex", with_expiry::hsetex).also(DENYOOM),
         Row::new("hgetex", AtLeast(5), WRITE | FAST, with_expiry::hgetex).key(1, modified),
         Row::new("hgetdel", AtLeast(5), WRITE | FAST, with_expiry::hgetdel)
             .key(1, RW | ACCESS | DELETE),

@@ -6,7 +6,7 @@ use amber_store::Ttl;
 use amber_store::types::hash::Hash;
 
 use super::expiry::{check_type, log_expiry, parse_time, retime};
-use super::field_list;
+use super::field_list::{self, Clause};
 use super::read::{answer_each, reply_value};
 use super::write::{Pairs, remove_as_hdel, set_all};
 use crate::families::expiry_time::{ExpiryCondition, TimeForm};
@@ -85,7 +85,7 @@ impl Presence {
 
 pub(super) fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (mut ttl, mut presence) = (TtlOption::new("KEEPTTL", Ttl::Keep), Presence::default());
-    let words = field_list::among_options(&args[2..], 2, |keyword, options| {
+    let words = field_list::among_options(&args[2..], Clause::OF_HSETEX, |keyword, options| {
         Ok(presence.take(keyword)? || ttl.take(cx, keyword, options)?)
     })?;
     let (key, names) = (args[1], Vec::from_iter(words.iter().copied().step_by(2)));
@@ -125,7 +125,7 @@ fn set_with_ttl(
 pub(super) fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (key, mut ttl) = (args[1], TtlOption::new("PERSIST", Ttl::Clear));
     check_type(cx, key)?;
-    let names = field_list::among_options(&args[2..], 1, |keyword, options| {
+    let names = field_list::among_options(&args[2..], Clause::OF_HGETEX, |keyword, options| {
         ttl.take(cx, keyword, options)
     })?;
     let expiry = match ttl.chosen {

@@ -27,6 +27,23 @@ fn change_fields<'n, R>(
     db.edit_or_create(key, |hash| change(hash, &limits))?
 }
 
+/// Must follow each change to the named fields, which may have `emptied` the hash.
+#[inline]
+pub(super) fn fields_changed<'n>(
+    cx: &mut Context<'_>,
+    key: &[u8],
+    event: &str,
+    names: impl IntoIterator<Item = &'n [u8]>,
+    emptied: bool,
+) {
+    cx.changed(key, Class::HASH, event);
+    cx.shared.announce_subkeys(cx.db.index(), key, Class::HASH, event, names);
+    if emptied {
+        cx.db.remove(key);
+        cx.announce(key, Class::GENERIC, "del");
+    }
+}
+
 /// Returns how many of the fields are new.
 #[inline]
 pub(super) fn set_all(
@@ -39,7 +56,7 @@ pub(super) fn set_all(
         change_fields(&mut cx.db, key, pairs.iter().map(|pair| pair[0]), |hash, limits| {
             Ok(hash.set_all(pairs, ttl, limits))
         })?;
-    cx.changed(key, Class::HASH, "hset");
+    fields_changed(cx, key, "hset", pairs.iter().map(|pair| pair[0]), false);
     Ok(added)
 }
 
@@ -68,7 +85,7 @@ pub(super) fn hsetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Ok(hash.get(name).is_none() && hash.set(name, args[3], Ttl::Clear, limits))
     })?;
     if is_new {
-        cx.changed(key, Class::HASH, "hset");
+        fields_changed(cx, key, "hset", [name], false);
     }
     cx.reply.flag(is_new);
     Ok(())
@@ -83,7 +100,7 @@ pub(super) fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         hash.set(name, itoa::Buffer::new().format(sum).as_bytes(), Ttl::Keep, limits);
         Ok(sum)
     })?;
-    cx.changed(key, Class::HASH, "hincrby");
+    fields_changed(cx, key, "hincrby", [name], false);
     cx.reply.int(sum);
     Ok(())
 }
@@ -102,7 +119,7 @@ pub(super) fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         hash.set(name, sum.as_bytes(), Ttl::Keep, limits);
         Ok((sum, expiry))
     })?;
-    cx.changed(key, Class::HASH, "hincrbyfloat");
+    fields_changed(cx, key, "hincrbyfloat", [name], false);
     // Redis on another processor would round differently.
     cx.log.instead(&[b"HSET", key, name, sum.as_bytes()]);
     if let Some(expiry) = expiry {
@@ -120,11 +137,15 @@ pub(super) fn hdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Returns how many of the fields were there.
 fn remove_all(cx: &mut Context<'_>, key: &[u8], names: Args<'_>) -> Result<usize, Error> {
-    let remove =
-        |hash: &mut Hash| (names.iter().filter(|name| hash.remove(name)).count(), hash.is_empty());
+    let is_listed = cx.shared.settings.notifications.has_subkeys_of(Class::HASH);
+    let mut listed = Vec::new();
+    let remove = |hash: &mut Hash| {
+        let found = names.iter().filter(|name| hash.remove(name));
+        (found.inspect(|name| listed.extend(is_listed.then_some(**name))).count(), hash.is_empty())
+    };
     let (removed, emptied) = cx.db.edit(key, remove)?.unwrap_or_default();
     if removed > 0 {
-        cx.shrank(key, Class::HASH, "hdel", emptied);
+        fields_changed(cx, key, "hdel", listed, emptied);
     }
     Ok(removed)
 }

@@ -15,6 +15,7 @@ const MIN_REPLICA_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn row() -> Row {
     Row::new("migrate", AtLeast(6), WRITE | Flags::EXPORTS_KEYS, migrate)
+        .tips(Tips::VARIES)
         .secrets(Secrets::TargetLogin)
         .key(3, RW | ACCESS | DELETE)
         .key_spec(Begin::Unknown, Find::Unknown, RW | ACCESS | DELETE | KeyFlags::INCOMPLETE)

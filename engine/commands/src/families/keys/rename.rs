@@ -1,5 +1,7 @@
 //! Moving or copying a value to another key or database.
 
+use amber_store::{Stored, ValueKind};
+
 use crate::families::prelude::*;
 use crate::families::time_series::follow_rename;
 
@@ -9,9 +11,9 @@ pub(super) fn rename(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (from, to) = (args[1], args[2]);
     cx.db.get(from).ok_or(Error::NO_SUCH_KEY)?;
     if from != to {
-        // The destination counts as a new key, even if there was one.
-        cx.db.remove(to);
+        let replaced = clear_destination(cx, to);
         rename_to_free_key(cx, from, to);
+        announce_replacement(cx, to, replaced);
     }
     cx.reply.ok();
     Ok(())
@@ -26,6 +28,22 @@ pub(super) fn renamenx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.reply.flag(is_free);
     Ok(())
+}
+
+/// A destination counts as a new key, even if there was one. Returns the type that it had.
+pub(super) fn clear_destination(cx: &mut Context<'_>, key: &[u8]) -> Option<ValueKind> {
+    let kind = cx.db.get(key).map(Stored::kind)?;
+    cx.db.remove(key);
+    Some(kind)
+}
+
+/// To follow the command's own event.
+pub(super) fn announce_replacement(cx: &mut Context<'_>, key: &[u8], old: Option<ValueKind>) {
+    if let Some(old) = old {
+        let db = cx.db.index();
+        let changes_type = cx.db.store().peek(db, key).is_some_and(|new| new.kind() != old);
+        cx.shared.announce_overwrite(db, key, changes_type);
+    }
 }
 
 fn rename_to_free_key(cx: &mut Context<'_>, from: &[u8], to: &[u8]) {
@@ -63,11 +81,15 @@ pub(super) fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if db == cx.db.index() && from == to {
         return Err(SAME_KEY);
     }
-    let can_copy = cx.db.read(from).is_some()
-        && cx.in_db(db, |cx| cx.db.get(to).is_none() || (replaces && cx.db.remove(to)));
+    let can_copy =
+        cx.db.read(from).is_some() && cx.in_db(db, |cx| cx.db.get(to).is_none() || replaces);
     if can_copy {
+        let replaced = cx.in_db(db, |cx| clear_destination(cx, to));
         cx.db.copy(from, db, to);
-        cx.in_db(db, |cx| cx.changed(to, Class::GENERIC, "copy_to"));
+        cx.in_db(db, |cx| {
+            cx.changed(to, Class::GENERIC, "copy_to");
+            announce_replacement(cx, to, replaced);
+        });
     }
     cx.reply.flag(can_copy);
     Ok(())

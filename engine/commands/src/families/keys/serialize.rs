@@ -8,6 +8,7 @@ use amber_store::snapshot::{Format, Restorable, dump_exact, dump_unlinked};
 use amber_store::types::hash::Hash;
 use amber_store::{Access, Millis, ValueKind};
 
+use super::rename::{announce_replacement, clear_destination};
 use crate::families::hashes::log_expiry;
 use crate::families::prelude::*;
 use crate::families::strings::parts::max_len;
@@ -45,11 +46,13 @@ pub(super) fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.delete_as_del(key);
     } else {
         log(cx, &value, payload, expiry);
+        let replaced = clear_destination(cx, key);
         value.insert(&mut cx.db);
         if let Some(access) = options.access {
             cx.db.set_access(key, access);
         }
         cx.changed(key, Class::GENERIC, "restore");
+        announce_replacement(cx, key, replaced);
     }
     cx.reply.ok();
     Ok(())

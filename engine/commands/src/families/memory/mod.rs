@@ -14,10 +14,14 @@ pub(super) fn family() -> Family {
     let plain =
         |name, run, purpose| Row::new(name, Exactly(2), Flags::empty(), run).help("", purpose);
     let commands = vec![
-        plain("memory|doctor", doctor::doctor, "Point out problems with the use of memory."),
-        plain("memory|malloc-stats", malloc_stats, "Give the allocator's totals."),
-        plain("memory|purge", purge, "Return unused pages to the system now."),
-        plain("memory|stats", stats, "Say what the memory is used for."),
+        plain("memory|doctor", doctor::doctor, "Point out problems with the use of memory.")
+            .tips(Tips::ALL_SHARDS | Tips::SPECIAL_RESPONSE | Tips::VARIES),
+        plain("memory|malloc-stats", malloc_stats, "Give the allocator's totals.")
+            .tips(Tips::ALL_SHARDS | Tips::SPECIAL_RESPONSE | Tips::VARIES),
+        plain("memory|purge", purge, "Return unused pages to the system now.")
+            .tips(Tips::ALL_SHARDS | Tips::ALL_SUCCEEDED),
+        plain("memory|stats", stats, "Say what the memory is used for.")
+            .tips(Tips::ALL_SHARDS | Tips::SPECIAL_RESPONSE | Tips::VARIES),
         Row::new("memory|usage", AtLeast(3), READONLY, usage).key(2, RO).help(
             "<key> [SAMPLES <count>]",
             "Give the bytes of a key and its value, judged by <count> elements (0 for all).",

@@ -9,13 +9,15 @@ use crate::table::{Begin, Command, Find, KeyList, KeySpec, Renames, Table};
 pub(super) fn rows() -> Vec<Row> {
     let row = |name, arity, run| Row::new(name, arity, ANY_TIME, run).acl(Categories::CONNECTION);
     vec![
-        row("command", AtLeast(1), info),
+        row("command", AtLeast(1), info).tips(Tips::ORDER_VARIES),
         row("command|count", Exactly(2), count).help("", "Give the number of commands."),
         row("command|info", AtLeast(2), info)
+            .tips(Tips::ORDER_VARIES)
             .help("[<command> ...]", "Describe these commands, or all."),
         row("command|docs", AtLeast(2), docs)
+            .tips(Tips::ORDER_VARIES)
             .help("<command> ...", "Give the group of each of these commands."),
-        row("command|list", AtLeast(2), list).help(
+        row("command|list", AtLeast(2), list).tips(Tips::ORDER_VARIES).help(
             "[FILTERBY (MODULE <name>|ACLCAT <category>|PATTERN <pattern>)]",
             "Name the commands and subcommands.",
         ),
@@ -139,8 +141,8 @@ fn describe(reply: &mut Reply, table: &Table, command: &Command) {
     fixed_keys(&command.key_specs).into_iter().for_each(|number| reply.int(number as i64));
     let categories = command.categories.iter_names();
     write_names(reply, categories.map(|(name, _)| format!("@{}", name.to_lowercase())));
-    // The tips, which tell a cluster's clients how to spread a command.
-    reply.set(0);
+    reply.set(command.tips.iter().count());
+    command.tips.names().for_each(|name| reply.bulk(name));
     reply.set(command.key_specs.len());
     command.key_specs.iter().for_each(|spec| describe_key_spec(reply, spec));
     reply.array(table.subcommands(command).len());

@@ -10,11 +10,14 @@ pub(super) fn rows() -> Vec<Row> {
         Row::new("config|get", AtLeast(3), flags, get)
             .help("<pattern> ...", "Give the directives that match, with their values."),
         Row::new("config|set", AtLeast(4), flags, set)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .secrets(Secrets::Directives)
             .help("<directive> <value> ...", "Set all of these directives, or none."),
         Row::new("config|resetstat", Exactly(2), flags, reset_stats)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .help("", "Clear the counters of INFO."),
         Row::new("config|rewrite", Exactly(2), flags, rewrite)
+            .tips(Tips::ALL_NODES | Tips::ALL_SUCCEEDED)
             .help("", "Bring the config file up to date."),
     ]
 }
@@ -44,6 +47,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn reset_stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.shared.stats = Stats::new(cx.shared.table());
+    cx.shared.diagnostics.slot_usage = Default::default();
     cx.db.store().counters = Default::default();
     cx.host.reset_stats();
     cx.reply.ok();

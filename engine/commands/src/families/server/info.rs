@@ -11,7 +11,7 @@ struct Section {
     describe: fn(&mut Context<'_>, &mut Info),
 }
 
-const SECTIONS: [Section; 13] = [
+const SECTIONS: [Section; 14] = [
     Section { title: "Server", is_default: true, describe: |_, _| {} },
     Section { title: "Clients", is_default: true, describe: clients },
     Section { title: "Memory", is_default: true, describe: memory },
@@ -19,6 +19,7 @@ const SECTIONS: [Section; 13] = [
     Section { title: "Stats", is_default: true, describe: stats },
     Section { title: "Replication", is_default: true, describe: replication },
     Section { title: "CPU", is_default: true, describe: |_, _| {} },
+    Section { title: "Hotkeys", is_default: false, describe: super::hot_keys::describe },
     Section { title: "Modules", is_default: true, describe: super::modules::describe },
     Section { title: "Commandstats", is_default: false, describe: command_stats },
     Section { title: "Errorstats", is_default: true, describe: error_stats },
@@ -46,14 +47,14 @@ pub(crate) fn whole_info(cx: &mut Context<'_>) -> Info {
     info
 }
 
-fn text_of(cx: &mut Context<'_>, is_wanted: impl Fn(&Section) -> bool) -> String {
+fn text_of(cx: &mut Context<'_>, is_wanted: impl Fn(&Section) -> bool) -> Vec<u8> {
     let mut texts = Vec::new();
     for section in SECTIONS.into_iter().filter(is_wanted) {
         let mut info = Info::default();
         add_section(cx, &section, &mut info);
-        texts.push(format!("# {}\r\n{info}", section.title));
+        texts.push([format!("# {}\r\n", section.title).into_bytes(), info.text()].concat());
     }
-    texts.join("\r\n")
+    bstr::join("\r\n", texts)
 }
 
 fn add_section(cx: &mut Context<'_>, section: &Section, info: &mut Info) {

@@ -17,13 +17,22 @@ pub(super) fn rows() -> Vec<Row> {
     let row = |name, arity, run| Row::new(name, arity, ADMIN | NOSCRIPT | ANY_TIME, run);
     vec![
         row("latency|latest", Exactly(2), latest)
+            .tips(Tips::ALL_NODES | Tips::SPECIAL_RESPONSE | Tips::VARIES)
             .help("", "Give the newest and the longest spike of each event."),
-        row("latency|history", Exactly(3), history).help("<event>", "Give the spikes of an event."),
-        row("latency|graph", Exactly(3), graph).help("<event>", "Draw the spikes of an event."),
-        row("latency|doctor", Exactly(2), doctor).help("", "Sum up the spikes in words."),
+        row("latency|history", Exactly(3), history)
+            .tips(Tips::ALL_NODES | Tips::SPECIAL_RESPONSE | Tips::VARIES)
+            .help("<event>", "Give the spikes of an event."),
+        row("latency|graph", Exactly(3), graph)
+            .tips(Tips::ALL_NODES | Tips::SPECIAL_RESPONSE | Tips::VARIES)
+            .help("<event>", "Draw the spikes of an event."),
+        row("latency|doctor", Exactly(2), doctor)
+            .tips(Tips::ALL_NODES | Tips::SPECIAL_RESPONSE | Tips::VARIES)
+            .help("", "Sum up the spikes in words."),
         row("latency|reset", AtLeast(2), reset)
+            .tips(Tips::ALL_NODES | Tips::AGG_SUM)
             .help("[<event> ...]", "Forget the spikes of these events, or of all."),
         row("latency|histogram", AtLeast(2), histogram)
+            .tips(Tips::ALL_NODES | Tips::SPECIAL_RESPONSE | Tips::VARIES)
             .help("[<command> ...]", "Give how many calls took up to 1, 2, 4, ... microseconds."),
     ]
 }

@@ -1,14 +1,15 @@
 //! Commands about the server itself.
 
 mod command;
+mod command_log;
 mod config;
 mod debug;
+mod hot_keys;
 mod info;
 mod latency;
 mod modules;
 mod replication_info;
 mod roles;
-mod slowlog;
 mod sync;
 
 use super::prelude::*;
@@ -19,15 +20,24 @@ pub(super) use modules::{replay_notice, reply_modules};
 
 pub(super) fn family() -> Family {
     let mut commands = vec![
-        Row::new("info", AtLeast(1), ANY_TIME, info::info).acl(Categories::DANGEROUS),
+        Row::new("info", AtLeast(1), ANY_TIME, info::info)
+            .tips(Tips::ALL_SHARDS | Tips::SPECIAL_RESPONSE | Tips::VARIES)
+            .acl(Categories::DANGEROUS),
         Row::new("debug", AtLeast(2), ADMIN | NOSCRIPT | ANY_TIME, debug::debug),
         Row::new("monitor", Exactly(1), ADMIN | NOSCRIPT | ANY_TIME, monitor),
-        Row::new("time", Exactly(1), ANY_TIME | FAST, time),
+        Row::new("time", Exactly(1), ANY_TIME | FAST, time).tips(Tips::VARIES),
         Row::new("lolwut", AtLeast(1), READONLY | FAST, lolwut),
     ];
     commands.extend(modules::rows());
-    for rows in [command::rows, config::rows, latency::rows, roles::rows, slowlog::rows, sync::rows]
-    {
+    for rows in [
+        command::rows,
+        config::rows,
+        latency::rows,
+        roles::rows,
+        command_log::rows,
+        hot_keys::rows,
+        sync::rows,
+    ] {
         commands.extend(rows());
     }
     Family { group: "server", category: Categories::empty(), commands }

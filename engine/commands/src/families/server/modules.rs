@@ -15,7 +15,7 @@ const DROP_NOTICE: &[u8] = b"amberkv:drop-module-records:";
 
 pub(super) fn rows() -> Vec<Row> {
     vec![
-        Row::new("module|list", Exactly(2), ADMIN | NOSCRIPT, list)
+        Row::new("module|list", Exactly(2), ADMIN | NOSCRIPT, list).tips(Tips::ORDER_VARIES)
             .help("", "Name the modules whose types and commands are built in."),
         Row::new("module|droprecords", AtLeast(3), WRITE | ADMIN | NOSCRIPT, drop_records).help(
             "<type> [<type> ...]",

@@ -19,7 +19,9 @@ pub(super) fn rows() -> Vec<Row> {
     vec![
         Row::new("role", Exactly(1), NOSCRIPT | ANY_TIME | FAST, role)
             .acl(Categories::ADMIN | Categories::DANGEROUS),
-        Row::new("wait", Exactly(3), BLOCKING, wait).acl(Categories::CONNECTION),
+        Row::new("wait", Exactly(3), BLOCKING, wait)
+            .tips(Tips::ALL_SHARDS | Tips::AGG_MIN)
+            .acl(Categories::CONNECTION),
         Row::new("replicaof", Exactly(3), changes_role, replica_of).not_in_cluster(NO_REPLICAOF),
         Row::new("slaveof", Exactly(3), changes_role, replica_of).not_in_cluster(NO_REPLICAOF),
         Row::new("failover", AtLeast(1), ADMIN | NOSCRIPT | STALE, failover)

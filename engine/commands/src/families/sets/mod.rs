@@ -24,13 +24,19 @@ pub(super) fn family() -> Family {
         Row::new("scard", Exactly(2), READONLY | FAST, members::scard).key(1, RO),
         Row::new("sismember", Exactly(3), READONLY | FAST, members::sismember).key(1, RO),
         Row::new("smismember", AtLeast(3), READONLY | FAST, members::smismember).key(1, read),
-        Row::new("smembers", Exactly(2), READONLY, members::smembers).key(1, read),
-        Row::new("sscan", AtLeast(3), READONLY, members::sscan).key(1, read),
-        Row::new("spop", AtLeast(2), WRITE | FAST, sample::spop).key(1, taken),
-        Row::new("srandmember", AtLeast(2), READONLY, sample::srandmember).key(1, read),
-        combining("sinter", |cx, args| combine::reply(cx, args, Intersection)),
-        combining("sunion", |cx, args| combine::reply(cx, args, Union)),
-        combining("sdiff", |cx, args| combine::reply(cx, args, Difference)),
+        Row::new("smembers", Exactly(2), READONLY, members::smembers)
+            .tips(Tips::ORDER_VARIES)
+            .key(1, read),
+        Row::new("sscan", AtLeast(3), READONLY, members::sscan).tips(Tips::VARIES).key(1, read),
+        Row::new("spop", AtLeast(2), WRITE | FAST, sample::spop).tips(Tips::VARIES).key(1, taken),
+        Row::new("srandmember", AtLeast(2), READONLY, sample::srandmember)
+            .tips(Tips::VARIES)
+            .key(1, read),
+        combining("sinter", |cx, args| combine::reply(cx, args, Intersection))
+            .tips(Tips::ORDER_VARIES),
+        combining("sunion", |cx, args| combine::reply(cx, args, Union)).tips(Tips::ORDER_VARIES),
+        combining("sdiff", |cx, args| combine::reply(cx, args, Difference))
+            .tips(Tips::ORDER_VARIES),
         storing("sinterstore", |cx, args| combine::store(cx, args, Intersection)),
         storing("sunionstore", |cx, args| combine::store(cx, args, Union)),
         storing("sdiffstore", |cx, args| combine::store(cx, args, Difference)),

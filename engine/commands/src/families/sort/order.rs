@@ -118,14 +118,17 @@ fn sorted_places(
         let weights: Vec<_> = members.iter().map(|member| pattern.look_up(db, member)).collect();
         return Ok(places_by_weight(&weights, request));
     }
-    let weigh = |member| Some((number(&pattern.look_up(db, member).unwrap_or_default())?, member));
+    let number = if db.is_replay() { number_before_redis_8 } else { parse_f64 };
+    let weigh = |member| {
+        Some((pattern.look_up(db, member).map_or(Some(0.0), |text| number(&text))?, member))
+    };
     let weights: Option<Vec<_>> = members.iter().map(Vec::as_slice).map(weigh).collect();
     let error = Error::fixed("ERR One or more scores can't be converted into double");
     Ok(places_by_weight(&weights.ok_or(error)?, request))
 }
 
 /// Empty text is zero and space may come first, but the number must be in the range of doubles.
-fn number(text: &[u8]) -> Option<f64> {
+fn number_before_redis_8(text: &[u8]) -> Option<f64> {
     let value = parse_f64_loosely(text)?;
     let digits = text.split(|&byte| byte == 0).next()?.trim_ascii_start();
     (value.is_normal() || digits.is_empty() || parse_f64(digits).is_some()).then_some(value)

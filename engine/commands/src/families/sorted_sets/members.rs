@@ -105,12 +105,16 @@ pub(super) fn zscan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         scan::reply_empty(cx.reply);
         return Ok(());
     };
-    let options = ScanOptions::parse(&args[3..], Scanned::Members, glob_limit)?;
+    let options = ScanOptions::parse(&args[3..], Scanned::ScoredMembers, glob_limit)?;
     let mut found = Vec::new();
     let next = set.scan(cursor, options.count, |member, score| {
         found.extend(options.matches(&member.text()).then_some((member, score)));
     });
     scan::reply_cursor(cx.reply, next);
+    if !options.with_values {
+        cx.reply.bulks(found.iter().map(|(member, _)| member.text()));
+        return Ok(());
+    }
     cx.reply.array(found.len() * 2);
     for (member, score) in found {
         cx.reply.bulk(member.text());

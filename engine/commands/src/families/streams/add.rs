@@ -73,6 +73,7 @@ impl<'a> Addition<'a> {
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
         }
+        trim.refuse_lone_limit(cx)?;
         let (trim, words) = (trim.finish(cx)?, options.rest());
         if words.is_empty() || !words.len().is_multiple_of(2) {
             return Err(Error::arity("xadd"));
@@ -102,7 +103,7 @@ pub(super) fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let identity = identity.map(|identity| (identity.producer, identity.key(words)));
     if let Some((producer, mark)) = identity.as_ref().filter(|_| id == NewId::Now)
-        && let Some(original) = stream.producers.recent(producer, mark, now)
+        && let Some(original) = stream.producers.recognise(producer, mark, now)
     {
         write_id(cx.reply, original);
         return Ok(());

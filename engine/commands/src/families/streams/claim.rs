@@ -10,7 +10,8 @@ use bstr::ByteSlice;
 use super::common::write_group;
 use super::ids::{self, IdText};
 use super::journal::Journal;
-use super::output::{elapsed, entry_len, write_entry, write_id};
+use super::output::{entry_len, idle_time, write_entry, write_id};
+use super::release::release_by_claim;
 use super::visit::Visit;
 use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
@@ -56,10 +57,21 @@ impl Terms {
         Ok(terms)
     }
 
+    /// Whether these are the terms of [`Journal::released`].
+    fn are_of_release(&self, consumer: &[u8]) -> bool {
+        consumer.is_empty()
+            && self.min_idle == -1
+            && self.time == Some(0)
+            && self.force
+            && self.just_id
+    }
+
     /// Claims an entry if the terms allow, and tells whether they did.
     fn claim(&self, visit: &mut Visit<'_>, id: StreamId, now: Millis) -> bool {
         let so_far = match visit.group.pending().get(&id) {
-            Some(delivery) if elapsed(delivery.at, now) >= self.min_idle => delivery.count,
+            Some(delivery) if idle_time(delivery, now).is_none_or(|idle| idle >= self.min_idle) => {
+                delivery.count
+            }
             None if self.force => 1,
             _ => return false,
         };
@@ -86,14 +98,20 @@ pub(super) fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let min_idle = named_int(args[4], "min-idle-time", "XCLAIM")?;
     let ids = Vec::from_iter(args[5..].iter().map_while(|arg| ids::exact(arg).ok()));
     let terms = Terms::parse(min_idle, &args[5 + ids.len()..], now)?;
+    if let Some(deliveries) = terms.deliveries.filter(|_| terms.are_of_release(args[3])) {
+        let released = release_by_claim(cx, args, ids, deliveries)?;
+        cx.reply.bulks(released.into_iter().map(IdText::new));
+        return Ok(());
+    }
     if !terms.just_id {
         check_repeats(room, entries, &ids)?;
     }
 
     let mut visit = Visit::begin(group, args[3], now);
     visit.delivery_time = terms.time.filter(|time| (0..=latest).contains(time)).unwrap_or(now);
-    let progress = &mut visit.group.progress;
-    progress.last_delivered = progress.last_delivered.max(terms.last_id);
+    if terms.last_id > visit.group.progress.last_delivered {
+        visit.group.progress.move_to(terms.last_id, entries);
+    }
     let mut claimed = Vec::new();
     for id in ids {
         match entries.get(id) {
@@ -103,6 +121,10 @@ pub(super) fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     terms.write(cx.reply, claimed);
     visit.end(Journal { log: cx.log, key, group: name }, true).report(cx, key);
+    if terms.force || terms.time.is_some() {
+        // Readers with `CLAIM` may now have less long to wait.
+        cx.shared.waiters.key_changed(cx.db.index(), key);
+    }
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use amber_store::Db;
 use amber_store::types::stream::{Group, Progress, Stream, StreamId, StreamParts};
 
 use super::common::{adjusted, no_group, write_stream};
-use super::ids;
+use super::{ids, release};
 use crate::families::prelude::*;
 
 const NO_KEY: Error = Error::fixed(
@@ -24,7 +24,9 @@ pub(super) fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if stream.groups.contains_key(name) {
         return Err(Error::fixed("BUSYGROUP Consumer Group name already exists"));
     }
-    stream.groups.insert(name.into(), Group::new(progress(stream, given, entries_read)));
+    let progress = progress(stream, given, entries_read);
+    stream.groups.insert(name.into(), Group::new(progress));
+    log_if_capped(cx, args, entries_read, progress);
     if is_new {
         cx.changed(key, Class::STREAM, "xgroup-create");
     } else {
@@ -41,7 +43,9 @@ pub(super) fn set_id(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let given = (args[4] != b"$").then(|| ids::exact_or_extreme(args[4])).transpose();
     let progress = given.map(|given| progress(stream, given, entries_read));
     let group = stream.groups.get_mut(name).ok_or_else(|| no_group(key, name))?;
-    group.progress = progress?;
+    let progress = progress?;
+    group.progress = progress;
+    log_if_capped(cx, args, entries_read, progress);
     adjusted(cx, key, "xgroup-setid");
     cx.reply.ok();
     Ok(())
@@ -70,7 +74,11 @@ pub(super) fn create_consumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn delete_consumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let pending = named_group(&mut cx.db, args)?.remove_consumer(args[4]);
+    let group = named_group(&mut cx.db, args)?;
+    let pending = match args[4] {
+        b"" => release::delete_nameless_consumer(cx, args)?,
+        consumer => group.remove_consumer(consumer),
+    };
     if pending.is_some() {
         adjusted(cx, args[2], "xgroup-delconsumer");
     }
@@ -85,7 +93,20 @@ fn named_group<'a>(db: &'a mut Db<'_>, args: Args<'_>) -> Result<&'a mut Group, 
 
 /// With no ID `given`, the group is at the stream's end.
 fn progress(stream: &StreamParts, given: Option<StreamId>, entries_read: Option<u64>) -> Progress {
-    Progress { last_delivered: given.unwrap_or(stream.entries.last_id), entries_read }
+    let mut progress = Progress { entries_read, ..Progress::default() };
+    progress.move_to(given.unwrap_or(stream.entries.last_id), &stream.entries);
+    progress
+}
+
+/// Servers before Redis 8.8 would take the `given` number as it is.
+fn log_if_capped(cx: &mut Context<'_>, args: Args<'_>, given: Option<u64>, progress: Progress) {
+    if let Some(read) = progress.entries_read.filter(|&read| Some(read) != given) {
+        let read = read.to_string();
+        let mut words = args[..5].to_vec();
+        words.extend(args[5..].iter().find(|word| word.eq_ignore_ascii_case(b"MKSTREAM")));
+        words.extend([&b"ENTRIESREAD"[..], read.as_bytes()]);
+        cx.log.instead(&words);
+    }
 }
 
 /// Whether there is a `MKSTREAM`, and the value of `ENTRIESREAD`.

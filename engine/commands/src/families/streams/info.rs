@@ -1,6 +1,7 @@
 //! `XINFO`: what there is to know of a stream, its groups and their consumers.
 
 use amber_resp::Reply;
+use amber_store::Millis;
 use amber_store::types::stream::{Consumer, Entries, Group, Progress, StreamParts};
 
 use super::common::{no_group, read_stream};
@@ -11,14 +12,15 @@ use crate::families::prelude::*;
 const DEFAULT_COUNT: usize = 10;
 
 pub(super) fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let now = cx.db.now();
     let stream = read_stream(&mut cx.db, args[2])?.ok_or(Error::NO_SUCH_KEY)?;
     let is = |word: &[u8], keyword: &[u8]| word.eq_ignore_ascii_case(keyword);
     match args[3..] {
-        [] => write_brief(cx.reply, stream),
-        [full] if is(full, b"FULL") => write_full(cx.reply, stream, DEFAULT_COUNT),
+        [] => write_brief(cx.reply, stream, now),
+        [full] if is(full, b"FULL") => write_full(cx.reply, stream, DEFAULT_COUNT, now),
         [full, option, count] if is(full, b"FULL") && is(option, b"COUNT") => {
             let count = usize::try_from(args::int(count)?).unwrap_or(DEFAULT_COUNT);
-            write_full(cx.reply, stream, if count == 0 { usize::MAX } else { count });
+            write_full(cx.reply, stream, if count == 0 { usize::MAX } else { count }, now);
         }
         _ => return Err(Error::subcommand_syntax(args)),
     }
@@ -58,8 +60,9 @@ fn field<'a>(reply: &'a mut Reply, name: &str) -> &'a mut Reply {
 }
 
 /// Begins a map that has `more` fields after these.
-fn write_counters(reply: &mut Reply, entries: &Entries, more: usize) {
-    reply.map(7 + more);
+fn write_counters(reply: &mut Reply, stream: &StreamParts, more: usize, now: Millis) {
+    let StreamParts { entries, producers, .. } = stream;
+    reply.map(13 + more);
     field(reply, "length").count(entries.len());
     // The nodes are in one array, which stands for a tree of a root and its leaves.
     field(reply, "radix-tree-keys").count(entries.node_count());
@@ -68,10 +71,17 @@ fn write_counters(reply: &mut Reply, entries: &Entries, more: usize) {
     write_id(field(reply, "max-deleted-entry-id"), entries.max_deleted_id);
     field(reply, "entries-added").int(entries.added as i64);
     write_id(field(reply, "recorded-first-entry-id"), entries.first_id());
+    field(reply, "idmp-duration").int(producers.window().seconds as i64);
+    field(reply, "idmp-maxsize").int(producers.window().keys as i64);
+    field(reply, "pids-tracked").count(producers.recent_counts(now).count());
+    field(reply, "iids-tracked").count(producers.recent_counts(now).sum());
+    field(reply, "iids-added").int(producers.added() as i64);
+    field(reply, "iids-duplicates").int(producers.duplicates() as i64);
 }
 
-fn write_brief(reply: &mut Reply, StreamParts { entries, groups, .. }: &StreamParts) {
-    write_counters(reply, entries, 3);
+fn write_brief(reply: &mut Reply, stream: &StreamParts, now: Millis) {
+    let StreamParts { entries, groups, .. } = stream;
+    write_counters(reply, stream, 3, now);
     field(reply, "groups").count(groups.len());
     for (name, entry) in [("first-entry", entries.first()), ("last-entry", entries.last())] {
         match entry {
@@ -81,19 +91,21 @@ fn write_brief(reply: &mut Reply, StreamParts { entries, groups, .. }: &StreamPa
     }
 }
 
-fn write_full(reply: &mut Reply, StreamParts { entries, groups, .. }: &StreamParts, count: usize) {
-    write_counters(reply, entries, 2);
+fn write_full(reply: &mut Reply, stream: &StreamParts, count: usize, now: Millis) {
+    let StreamParts { entries, groups, .. } = stream;
+    write_counters(reply, stream, 2, now);
     write_entries(field(reply, "entries"), entries.iter().take(count));
     write_array(field(reply, "groups"), groups.iter(), |reply, (name, group)| {
-        reply.map(7);
+        reply.map(8);
         field(reply, "name").bulk(name);
         write_progress(reply, group.progress, entries);
         field(reply, "pel-count").count(group.pending().len());
+        field(reply, "nacked-count").count(group.released_count());
         let pending = group.pending().iter().take(count);
         write_array(field(reply, "pending"), pending, |reply, (&id, delivery)| {
             reply.array(4);
             write_id(reply, id);
-            reply.bulk(&delivery.consumer);
+            reply.bulk(delivery.consumer().unwrap_or_default());
             reply.int(delivery.at);
             reply.int(delivery.count as i64);
         });

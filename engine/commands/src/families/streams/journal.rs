@@ -30,6 +30,22 @@ impl Journal<'_> {
 
     /// `entries` are live, and each comes with its number of deliveries.
     pub(super) fn delivered(&mut self, consumer: &[u8], at: Millis, entries: &[(StreamId, u64)]) {
+        self.claimed(consumer, b"0", at, entries);
+    }
+
+    /// The same for entries that now have no consumer. Any Redis takes this as a claim by the
+    /// consumer "", and the negative idle time, which no other effect has, tells us otherwise.
+    pub(super) fn released(&mut self, entries: &[(StreamId, u64)]) {
+        self.claimed(b"", b"-1", 0, entries);
+    }
+
+    fn claimed(
+        &mut self,
+        consumer: &[u8],
+        min_idle: &[u8],
+        at: Millis,
+        entries: &[(StreamId, u64)],
+    ) {
         const IDS_PER_COMMAND: usize = 1024;
         let (mut at_digits, mut count_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
         let at = at_digits.format(at).as_bytes();
@@ -37,7 +53,7 @@ impl Journal<'_> {
         for batch in alike.flat_map(|run| run.chunks(IDS_PER_COMMAND)) {
             let ids = Vec::from_iter(batch.iter().map(|&(id, _)| IdText::new(id)));
             let count = count_digits.format(batch[0].1).as_bytes();
-            let mut words = vec![b"XCLAIM", self.key, self.group, consumer, b"0"];
+            let mut words = vec![b"XCLAIM", self.key, self.group, consumer, min_idle];
             words.extend(ids.iter().map(IdText::as_ref));
             words.extend([b"TIME", at, b"RETRYCOUNT", count, b"FORCE", b"JUSTID"]);
             self.log.instead(&words);

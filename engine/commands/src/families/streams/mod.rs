@@ -32,11 +32,11 @@ pub(super) fn family() -> Family {
             .keys_found_by(read::find_keys)
     };
     let commands = vec![
-        Row::new("xadd", AtLeast(5), grows, add::xadd).key(1, updated),
+        Row::new("xadd", AtLeast(5), grows, add::xadd).tips(Tips::VARIES).key(1, updated),
         Row::new("xsetid", AtLeast(3), grows, add::xsetid).key(1, updated),
         Row::new("xcfgset", AtLeast(2), quick_write, idempotency::xcfgset).key(1, updated),
         Row::new("xidmprecord", Exactly(5), grows, idempotency::xidmprecord).key(1, updated),
-        Row::new("xtrim", AtLeast(4), WRITE, trim::xtrim).key(1, shrunk),
+        Row::new("xtrim", AtLeast(4), WRITE, trim::xtrim).tips(Tips::VARIES).key(1, shrunk),
         Row::new("xdel", AtLeast(3), quick_write, delete::xdel).key(1, shrunk),
         Row::new("xdelex", AtLeast(5), quick_write, delete::xdelex).key(1, shrunk),
         Row::new("xackdel", AtLeast(6), quick_write, delete::xackdel).key(1, updated | DELETE),
@@ -46,9 +46,15 @@ pub(super) fn family() -> Family {
         reader("xread", 4, READONLY, 1, read::xread),
         reader("xreadgroup", 7, WRITE, 4, read::xreadgroup),
         Row::new("xack", AtLeast(4), quick_write, pending::xack).key(1, updated),
-        Row::new("xpending", AtLeast(3), READONLY, pending::xpending).key(1, shown),
-        Row::new("xclaim", AtLeast(6), quick_write, claim::xclaim).key(1, updated),
-        Row::new("xautoclaim", AtLeast(6), quick_write, claim::xautoclaim).key(1, shrunk),
+        Row::new("xpending", AtLeast(3), READONLY, pending::xpending)
+            .tips(Tips::VARIES)
+            .key(1, shown),
+        Row::new("xclaim", AtLeast(6), quick_write, claim::xclaim)
+            .tips(Tips::VARIES)
+            .key(1, updated),
+        Row::new("xautoclaim", AtLeast(6), quick_write, claim::xautoclaim)
+            .tips(Tips::VARIES)
+            .key(1, shrunk),
         Row::new("xnack", AtLeast(7), quick_write, release::xnack).key(1, updated),
         Row::new("xgroup|create", AtLeast(5), WRITE | DENYOOM, groups::create)
             .key(2, RW | INSERT)
@@ -76,6 +82,7 @@ pub(super) fn family() -> Family {
             .key(2, shown)
             .help("<key>", "List a stream's groups."),
         Row::new("xinfo|consumers", Exactly(4), READONLY, info::consumers)
+            .tips(Tips::VARIES)
             .key(2, shown)
             .help("<key> <group>", "List a group's consumers."),
     ];

@@ -2,7 +2,7 @@
 
 use amber_resp::Reply;
 use amber_store::Millis;
-use amber_store::types::stream::{Entry, StreamId};
+use amber_store::types::stream::{Delivery, Entry, StreamId};
 
 use super::ids::IdText;
 use crate::families::limits::FRAMING;
@@ -12,13 +12,20 @@ pub(super) fn write_id(reply: &mut Reply, id: StreamId) {
 }
 
 pub(super) fn write_entry(reply: &mut Reply, entry: Entry<'_>) {
-    reply.array(2);
+    write_entry_with(reply, entry, &[]);
+}
+
+/// An entry, followed by `numbers`.
+#[inline]
+pub(super) fn write_entry_with(reply: &mut Reply, entry: Entry<'_>, numbers: &[i64]) {
+    reply.array(2 + numbers.len());
     write_id(reply, entry.id);
     reply.array(2 * entry.fields.len());
     for (field, value) in entry.fields {
         reply.bulk(field.text());
         reply.bulk(value.text());
     }
+    numbers.iter().for_each(|&number| reply.int(number));
 }
 
 /// About what [`write_entry`] writes, for a command that has to be refused before it changes a group.
@@ -47,4 +54,9 @@ pub(super) fn write_array<T>(
 /// The time that has passed, or zero if the clock has gone back.
 pub(super) fn elapsed(since: Millis, now: Millis) -> Millis {
     now.saturating_sub(since).max(0)
+}
+
+/// `None` for an entry that was released, which counts as idle for long enough.
+pub(super) fn idle_time(delivery: &Delivery, now: Millis) -> Option<Millis> {
+    delivery.consumer().map(|_| elapsed(delivery.at, now))
 }

@@ -6,7 +6,7 @@ use amber_store::types::stream::{Group, StreamId};
 
 use super::common::{count_or_zero, no_key_or_group, read_stream, write_stream};
 use super::ids;
-use super::output::{elapsed, write_array, write_id};
+use super::output::{idle_time, write_array, write_id};
 use crate::families::prelude::*;
 
 pub(super) fn xack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -92,12 +92,14 @@ impl<'a> Query<'a> {
             }
         };
         let within = listed.take_while(|&(&id, _)| id <= self.end);
-        let idle = within.filter(|(_, delivery)| elapsed(delivery.at, now) >= self.min_idle);
+        let idle = within.filter(|(_, delivery)| {
+            idle_time(delivery, now).is_none_or(|idle| idle >= self.min_idle)
+        });
         write_array(reply, idle.take(self.count), |reply, (&id, delivery)| {
             reply.array(4);
             write_id(reply, id);
-            reply.bulk(&delivery.consumer);
-            reply.int(elapsed(delivery.at, now));
+            reply.bulk(delivery.consumer().unwrap_or_default());
+            reply.int(idle_time(delivery, now).unwrap_or(-1));
             reply.int(delivery.count as i64);
         });
     }

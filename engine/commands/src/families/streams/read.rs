@@ -1,17 +1,18 @@
 //! Reading what is new in several streams, alone or as a group's consumer, and waiting for it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use amber_resp::Reply;
-use amber_store::ValueKind;
-use amber_store::types::stream::{Entries, Stream, StreamId};
+use amber_store::types::stream::{Entries, Entry, Group, Stream, StreamId};
+use amber_store::{Millis, ValueKind};
 use amber_time::Uptime;
 use bstr::ByteSlice;
 
 use super::common::{count_or_zero, no_key_or_group, read_stream, write_group};
 use super::ids::{self, IdText};
 use super::journal::Journal;
-use super::output::{entry_len, write_array, write_entries, write_entry, write_id};
+use super::output::{elapsed, entry_len, write_entries, write_entry, write_entry_with, write_id};
 use super::visit::Visit;
 use crate::args::OwnedArgs;
 use crate::blocking::{Wait, Wants};
@@ -19,6 +20,9 @@ use crate::families::limits::ReplyRoom;
 use crate::families::prelude::*;
 use crate::origin::Origin;
 use crate::table::KeyList;
+
+/// After so long, a reader with `CLAIM` looks again in any case.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 struct Request<'a> {
@@ -32,6 +36,8 @@ struct Request<'a> {
     /// A group and a consumer.
     member: Option<(&'a [u8], &'a [u8])>,
     no_ack: bool,
+    /// With `CLAIM`, how long a pending entry must have been idle to be taken over.
+    min_idle: Option<Millis>,
 }
 
 impl<'a> Request<'a> {
@@ -45,7 +51,9 @@ impl<'a> Request<'a> {
                     request.deadline =
                         Some(args::deadline_in_millis(options.value()?, cx.shared.now)?);
                 }
-                (option @ b"GROUP", 2..) | (option @ b"NOACK", _) if !in_group => {
+                (option @ b"GROUP", 2..) | (option @ b"CLAIM", 1..) | (option @ b"NOACK", _)
+                    if !in_group =>
+                {
                     return Err(Error::new(format!(
                         "ERR The {} option is only supported by XREADGROUP. You called XREAD instead.",
                         option.as_bstr()
@@ -53,15 +61,17 @@ impl<'a> Request<'a> {
                 }
                 (b"GROUP", _) => request.member = Some((options.value()?, options.value()?)),
                 (b"NOACK", _) => request.no_ack = true,
+                (b"CLAIM", _) => request.min_idle = Some(min_idle(options.value()?)?),
                 (b"STREAMS", 1..) => break,
                 _ => return Err(Error::SYNTAX),
             }
         }
         let rest = options.rest();
         if !rest.len().is_multiple_of(2) {
-            let (name, symbol) = (cx.command.name, if in_group { '>' } else { '$' });
+            let (name, symbols) =
+                (cx.command.name, if in_group { " or '>'" } else { ", '+', or '$'" });
             return Err(Error::new(format!(
-                "ERR Unbalanced '{name}' list of streams: for each stream key an ID or '{symbol}' \
+                "ERR Unbalanced '{name}' list of streams: for each stream key an ID{symbols} \
                  must be specified."
             )));
         }
@@ -87,13 +97,21 @@ impl<'a> Request<'a> {
     }
 }
 
+fn min_idle(arg: &[u8]) -> Result<Millis, Error> {
+    match args::int(arg) {
+        Ok(millis @ 0..) => Ok(millis),
+        Ok(_) => Err(Error::fixed("ERR min-idle-time must be a positive integer")),
+        Err(_) => Err(Error::fixed("ERR min-idle-time is not an integer or out of range")),
+    }
+}
+
 /// A group or a consumer may be called `STREAMS`, so the options have to be walked.
 pub(super) fn find_keys(args: Args<'_>) -> KeyList {
     let mut index = 1;
     while let Some(word) = args.get(index) {
         index += match Keyword::new(word).as_bytes() {
             b"NOACK" => 1,
-            b"COUNT" | b"BLOCK" => 2,
+            b"COUNT" | b"BLOCK" | b"CLAIM" => 2,
             b"GROUP" => 3,
             b"STREAMS" if (args.len() - index - 1).is_multiple_of(2) => {
                 let keys = (index + 1..).take((args.len() - index) / 2);
@@ -154,7 +172,10 @@ pub(super) fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         request.member.ok_or(Error::fixed("ERR Missing GROUP option for XREADGROUP"))?;
     let checked = request.streams().map(|(key, from)| check_stream(cx, key, name, from));
     let histories = checked.collect::<Result<Vec<_>, _>>()?;
-    check_repeats(cx, request.keys, &histories)?;
+    check_repeats(cx, &request, &histories)?;
+    // A command whose time is up has passed no admission, and so must not write.
+    let min_idle = request.min_idle.filter(|_| cx.origin != Origin::Timeout);
+    let mut next_claim = None;
 
     let (place, mut served, now) = (cx.reply.defer(), 0, cx.db.now());
     for (&key, history) in request.keys.iter().zip(histories) {
@@ -165,16 +186,12 @@ pub(super) fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             deliver_again(cx.reply, &mut visit, entries, (consumer, after), request.limit());
             served += 1;
         } else {
-            let mut new = entries.after(visit.group.progress.last_delivered).peekable();
-            if new.peek().is_some() {
+            let (idle, wait) = idle_entries(visit.group, entries, min_idle, now, request.limit());
+            next_claim = next_claim.into_iter().chain(wait).min();
+            let has_new = entries.after(visit.group.progress.last_delivered).next().is_some();
+            if has_new || !idle.is_empty() {
                 name_the_stream(cx.reply, key);
-                write_array(cx.reply, new.take(request.limit()), |reply, entry| {
-                    visit.group.progress.advance(entry.id, entries);
-                    if !request.no_ack {
-                        visit.deliver(entry.id, 1);
-                    }
-                    write_entry(reply, entry);
-                });
+                deliver(cx.reply, &mut visit, entries, idle, &request, now);
                 served += 1;
             }
         }
@@ -184,8 +201,60 @@ pub(super) fn xreadgroup(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.reply.finish(place, streams_header, served);
     } else {
         request.wait(cx, args, Wants::AnyChange);
+        if let Some(blocked) = &mut cx.session.blocked {
+            blocked.retry_at = next_claim.map(|wait| cx.shared.now.uptime + wait);
+        }
     }
     Ok(())
+}
+
+/// The pending entries that `CLAIM` takes over, and how long it is until there is one more.
+fn idle_entries<'a>(
+    group: &mut Group,
+    entries: &'a Entries,
+    min_idle: Option<Millis>,
+    now: Millis,
+    limit: usize,
+) -> (Vec<Entry<'a>>, Option<Duration>) {
+    let mut idle = Vec::new();
+    let Some(min_idle) = min_idle else { return (idle, None) };
+    let live = group.index_by_age().filter_map(|(at, id)| Some((at, entries.get(id)?)));
+    for (at, entry) in live.take(limit) {
+        let lacking = min_idle - elapsed(at, now);
+        if lacking > 0 {
+            return (idle, Some(Duration::from_millis(lacking.unsigned_abs()).min(LONGEST_WAIT)));
+        }
+        idle.push(entry);
+    }
+    (idle, None)
+}
+
+/// Replies with the `idle` entries, and then with new ones.
+fn deliver(
+    reply: &mut Reply,
+    visit: &mut Visit<'_>,
+    entries: &Entries,
+    idle: Vec<Entry<'_>>,
+    request: &Request<'_>,
+    now: Millis,
+) {
+    let (place, mut count) = (reply.defer(), idle.len());
+    for entry in idle {
+        let before = &visit.group.pending()[&entry.id];
+        let (idle_time, deliveries) = (elapsed(before.at, now), before.count);
+        visit.deliver(entry.id, deliveries + 1);
+        write_entry_with(reply, entry, &[idle_time, deliveries as i64]);
+    }
+    let never_delivered: &[i64] = if request.min_idle.is_some() { &[0, 0] } else { &[] };
+    for entry in entries.after(visit.group.progress.last_delivered).take(request.limit() - count) {
+        visit.group.progress.advance(entry.id, entries);
+        if !request.no_ack {
+            visit.deliver(entry.id, 1);
+        }
+        write_entry_with(reply, entry, never_delivered);
+        count += 1;
+    }
+    reply.finish(place, Reply::array, count);
 }
 
 /// Returns the ID after which to read the consumer's pending entries, or `None` for new ones.
@@ -212,11 +281,16 @@ fn check_stream(
     }
 }
 
-/// Each further read of one stream's history counts as the whole stream, as the same request may
+/// Each further read of one stream's pending entries counts as the whole stream, as the same request may
 /// have made all of it pending by then.
-fn check_repeats(cx: &mut Context<'_>, keys: Args<'_>, histories: &[Option<StreamId>]) -> Outcome {
+fn check_repeats(
+    cx: &mut Context<'_>,
+    request: &Request<'_>,
+    histories: &[Option<StreamId>],
+) -> Outcome {
     let (room, mut repeats) = (ReplyRoom::of(cx), BTreeMap::new());
-    for (&key, _) in keys.iter().zip(histories).filter(|(_, history)| history.is_some()) {
+    let reads = request.keys.iter().zip(histories);
+    for (&key, _) in reads.filter(|(_, history)| history.is_some() || request.min_idle.is_some()) {
         repeats.entry(key).and_modify(|count| *count += 1).or_insert(0);
     }
     let mut total = 0_usize;

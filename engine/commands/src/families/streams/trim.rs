@@ -8,6 +8,11 @@ use super::{ids, journal};
 use crate::effects::CommandLog;
 use crate::families::prelude::*;
 
+const NO_STRATEGY: Error =
+    Error::fixed("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy");
+const INEXACT_ONLY: Error =
+    Error::fixed("ERR syntax error, LIMIT cannot be used without the special ~ option");
+
 pub(super) fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (key, mut options, mut trim) = (args[1], Options::new(&args[2..]), TrimOptions::default());
     while let Some(keyword) = options.keyword() {
@@ -68,21 +73,24 @@ impl TrimOptions {
         options.value()
     }
 
+    /// `LIMIT 0` without trimming, which `XTRIM` refuses for another reason.
+    pub(super) fn refuse_lone_limit(&self, cx: &Context<'_>) -> Outcome {
+        let is_lone = self.keep.is_none() && self.limit == Some(0) && !cx.is_replay();
+        if is_lone { Err(INEXACT_ONLY) } else { Ok(()) }
+    }
+
     /// `None` if no trimming was asked for.
     pub(super) fn finish(self, cx: &Context<'_>) -> Result<Option<Trim>, Error> {
-        let misplaced_limit = |without: &str| {
-            Err(Error::new(format!("ERR syntax error, LIMIT cannot be used without {without}")))
-        };
         let Some(keep) = self.keep else {
             return match self.limit {
-                Some(1..) => misplaced_limit("specifying a trimming strategy"),
+                Some(1..) => Err(NO_STRATEGY),
                 _ => Ok(None),
             };
         };
         let limit = match (self.limit, self.is_approximate) {
             // Redis logs the exact outcome of a trim, but leaves its LIMIT in.
             _ if cx.is_replay() => usize::MAX,
-            (Some(_), false) => return misplaced_limit("the special ~ option"),
+            (Some(_), false) => return Err(INEXACT_ONLY),
             (Some(0), true) | (None, false) => usize::MAX,
             (Some(limit), true) => limit,
             (None, true) => match cx.db.limits().stream_node_max_entries {

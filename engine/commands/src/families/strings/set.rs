@@ -23,8 +23,10 @@ fn set_with_options(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         get(cx, args)?;
     }
     let is_allowed = options.allow(cx, args[1])?;
-    if is_allowed {
-        store_as_set(cx, args[1], args[2], ttl);
+    match ttl {
+        _ if !is_allowed => {}
+        Ttl::At(expiry) if cx.db.is_past(expiry) => _ = cx.delete_as_del(args[1]),
+        _ => store_as_set(cx, args[1], args[2], ttl),
     }
     match (options.returns_old, is_allowed) {
         (true, _) => {}
@@ -88,7 +90,15 @@ pub(super) fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             return Ok(());
         }
     }
-    pairs.iter().for_each(|[key, value]| store_as_set(cx, key, value, ttl));
+    for [key, value] in pairs {
+        store_unannounced(cx, key, value, ttl);
+        // Redis announces these two the other way round than for `SET`.
+        if matches!(ttl, Ttl::At(_)) {
+            cx.announce(key, Class::GENERIC, "expire");
+        }
+        cx.changed(key, Class::STRING, "set");
+        log_as_set(cx, key, value, ttl);
+    }
     cx.reply.flag(true);
     Ok(())
 }
@@ -102,23 +112,34 @@ fn pairs<'a>(cx: &Context<'_>, args: Args<'a>) -> Result<&'a [[&'a [u8]; 2]], Er
 
 #[inline]
 fn store(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
+    store_unannounced(cx, key, value, ttl);
+    cx.changed(key, Class::STRING, "set");
+}
+
+#[inline]
+fn store_unannounced(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
     match cx.session.input_block.keep(value) {
         Some(value) => cx.db.set_buffer(key, value.into(), ttl),
         None => cx.db.set_string(key, value, ttl),
     }
-    cx.changed(key, Class::STRING, "set");
+}
+
+fn store_as_set(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
+    store(cx, key, value, ttl);
+    log_as_set(cx, key, value, ttl);
+    if matches!(ttl, Ttl::At(_)) {
+        cx.announce(key, Class::GENERIC, "expire");
+    }
 }
 
 /// Logs the outcome, with no condition and no relative time.
-fn store_as_set(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
-    store(cx, key, value, ttl);
+pub(super) fn log_as_set(cx: &mut Context<'_>, key: &[u8], value: &[u8], ttl: Ttl) {
     match ttl {
         Ttl::Clear => cx.log.instead(&[b"SET", key, value]),
         Ttl::Keep => cx.log.instead(&[b"SET", key, value, b"KEEPTTL"]),
         Ttl::At(expiry) => {
             let mut digits = itoa::Buffer::new();
             cx.log.instead(&[b"SET", key, value, b"PXAT", digits.format(expiry).as_bytes()]);
-            cx.announce(key, Class::GENERIC, "expire");
         }
     }
 }

@@ -59,17 +59,40 @@ pub(super) fn scripts() -> Vec<Directive> {
 
 pub(super) fn diagnostics() -> Vec<Directive> {
     macro_rules! setting {
-        ($name:literal, $syntax:expr, $field:ident) => {
-            Directive::new($name, $syntax, |c| &mut c.engine.diagnostics.$field)
+        ($name:literal, $syntax:expr, $($field:ident).+) => {
+            Directive::new($name, $syntax, |c| &mut c.engine.diagnostics.$($field).+)
         };
     }
     vec![
-        setting!("slowlog-log-slower-than", Integer(-1..=i64::MAX), slow_micros)
+        setting!("slowlog-log-slower-than", Integer(-1..=i64::MAX), command_logs.slow.threshold)
             .alias("commandlog-execution-slower-than")
             .about("Microseconds after which a command enters the slow log; -1 for never."),
-        setting!("slowlog-max-len", ANY_COUNT, slow_log_len)
+        setting!("slowlog-max-len", ANY_COUNT, command_logs.slow.max_len)
             .alias("commandlog-slow-execution-max-len")
             .about("How many commands the slow log keeps."),
+        setting!(
+            "commandlog-request-larger-than",
+            Integer(-1..=i64::MAX),
+            command_logs.large_request.threshold
+        )
+        .about("Bytes from which a request enters `COMMANDLOG`; -1 for never."),
+        setting!("commandlog-large-request-max-len", ANY_COUNT, command_logs.large_request.max_len)
+            .about("How many large requests are kept."),
+        setting!(
+            "commandlog-reply-larger-than",
+            Integer(-1..=i64::MAX),
+            command_logs.large_reply.threshold
+        )
+        .about("Bytes of a reply from which its command enters `COMMANDLOG`; -1 for never."),
+        setting!("commandlog-large-reply-max-len", ANY_COUNT, command_logs.large_reply.max_len)
+            .about("How many commands with large replies are kept."),
+        setting!("slowlog-entry-max-argc", Integer(2..=i32::MAX as i64), command_logs.max_words)
+            .about("How many words of a command these logs keep."),
+        setting!("slowlog-entry-max-string-len", Integer(1..=i64::MAX), command_logs.max_word_len)
+            .about("How many bytes of a word they keep."),
+        setting!("cluster-slot-stats-enabled", Parsed, slot_metrics).words(Words::Several).about(
+            "What `CLUSTER SLOT-STATS` adds: `yes`, `no`, or any of `cpu`, `net` and `mem`.",
+        ),
         setting!("latency-tracking", YesNo, tracks_latency)
             .about("Whether each command has a histogram of its durations."),
         setting!("latency-tracking-info-percentiles", ListOf(Percentile), latency_percentiles)

@@ -210,18 +210,7 @@ fn process() -> Vec<Group> {
                 number("watchdog-period", 0),
             ],
         ),
-        (
-            "The slow log keeps 32 words of 128 bytes, and sizes are not tracked.",
-            vec![
-                number("slowlog-entry-max-argc", 32),
-                number("slowlog-entry-max-string-len", 128),
-                number("commandlog-large-reply-max-len", 128),
-                number("commandlog-large-request-max-len", 128),
-                number("commandlog-reply-larger-than", 1 << 20),
-                number("commandlog-request-larger-than", 1 << 20),
-                switch("key-memory-histograms", false),
-            ],
-        ),
+        ("The sizes of keys are not tracked.", vec![switch("key-memory-histograms", false)]),
         ("Strings are always compared as bytes.", vec![text("locale-collate", "")]),
     ]
 }
@@ -247,11 +236,10 @@ fn cluster() -> Vec<Group> {
             ],
         ),
         (
-            "A node has no labels, and keeps no statistics of slots.",
+            "A node has no labels, and does not sample commands for their slots.",
             vec![
                 text("cluster-announce-human-nodename", ""),
                 text("availability-zone", ""),
-                switch("cluster-slot-stats-enabled", false),
                 number("cluster-compatibility-sample-ratio", 0),
             ],
         ),

@@ -10,21 +10,55 @@ use crate::Millis;
 use crate::digest::Digest;
 use crate::types::estimate_total;
 
-/// Each pending entry is listed by exactly one consumer, the one that its delivery names.
+/// A pending entry is listed by the consumer that its delivery names, and by no other.
 #[derive(Clone, Default)]
 pub struct Group {
     pub progress: Progress,
     pending: BTreeMap<StreamId, Delivery>,
     consumers: BTreeMap<Arc<[u8]>, Consumer>,
+    /// How many of the pending entries have no consumer.
+    released: usize,
+    last_turn: u64,
+    /// Every pending entry, from the first call of [`Self::index_by_age`] on.
+    by_age: Option<BTreeSet<(Age, StreamId)>>,
 }
+
+/// The time of a delivery, and the turn of a release.
+type Age = (Millis, u64);
 
 /// The last delivery of a pending entry.
 #[derive(Clone)]
 pub struct Delivery {
-    pub consumer: Arc<[u8]>,
+    owner: Owner,
     pub at: Millis,
     /// How many there have been.
     pub count: u64,
+}
+
+#[derive(Clone)]
+enum Owner {
+    Consumer(Arc<[u8]>),
+    /// `XNACK` has released it. Such entries are claimed in turn.
+    Nobody {
+        turn: u64,
+    },
+}
+
+impl Delivery {
+    /// `None` if the entry was released.
+    pub fn consumer(&self) -> Option<&[u8]> {
+        match &self.owner {
+            Owner::Consumer(name) => Some(name),
+            Owner::Nobody { .. } => None,
+        }
+    }
+
+    fn age(&self) -> Age {
+        match self.owner {
+            Owner::Consumer(_) => (self.at, 0),
+            Owner::Nobody { turn } => (self.at, turn),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -76,27 +110,70 @@ impl Group {
 
     /// Drops its pending entries too, and returns their number.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
-        let consumer = self.consumers.remove(name)?;
-        for id in &consumer.pending {
-            self.pending.remove(id);
+        let pending = std::mem::take(&mut self.consumers.get_mut(name)?.pending);
+        for &id in &pending {
+            self.acknowledge(id);
         }
-        Some(consumer.pending.len())
+        self.consumers.remove(name);
+        Some(pending.len())
     }
 
     /// Makes an entry pending for a consumer, who must exist, and for no other.
     pub fn deliver(&mut self, id: StreamId, consumer: &[u8], at: Millis, count: u64) {
         let (name, _) = self.consumers.get_key_value(consumer).expect("the consumer was added");
-        let delivery = Delivery { consumer: Arc::clone(name), at, count };
-        if let Some(previous) = self.pending.insert(id, delivery) {
-            self.list_of(&previous.consumer).remove(&id);
-        }
+        self.insert(id, Delivery { owner: Owner::Consumer(Arc::clone(name)), at, count });
         self.list_of(consumer).insert(id);
+    }
+
+    /// Makes an entry pending for no consumer, as delivered at time zero.
+    pub fn release(&mut self, id: StreamId, count: u64) {
+        self.last_turn += 1;
+        let owner = Owner::Nobody { turn: self.last_turn };
+        self.insert(id, Delivery { owner, at: 0, count: count.min(MAX_COUNT) });
+        self.released += 1;
     }
 
     /// Tells whether the entry was pending.
     pub fn acknowledge(&mut self, id: StreamId) -> bool {
-        let Some(delivery) = self.pending.remove(&id) else { return false };
-        self.list_of(&delivery.consumer).remove(&id)
+        self.pending.remove(&id).map(|delivery| self.unlist(id, &delivery)).is_some()
+    }
+
+    pub fn released_count(&self) -> usize {
+        self.released
+    }
+
+    /// The entries that have no consumer, in the order of their release.
+    pub fn released(&self) -> Vec<StreamId> {
+        let all = self.pending.iter().filter(|(_, delivery)| delivery.consumer().is_none());
+        let mut released = Vec::from_iter(all.take(self.released));
+        released.sort_unstable_by_key(|(_, delivery)| delivery.age());
+        released.into_iter().map(|(&id, _)| id).collect()
+    }
+
+    /// The pending entries, the longest idle first. Only a group that is asked pays for the order.
+    pub fn index_by_age(&mut self) -> impl Iterator<Item = (Millis, StreamId)> {
+        let all = || self.pending.iter().map(|(&id, delivery)| (delivery.age(), id)).collect();
+        self.by_age.get_or_insert_with(all).iter().map(|&((at, _), id)| (at, id))
+    }
+
+    fn insert(&mut self, id: StreamId, delivery: Delivery) {
+        let age = delivery.age();
+        if let Some(previous) = self.pending.insert(id, delivery) {
+            self.unlist(id, &previous);
+        }
+        if let Some(by_age) = &mut self.by_age {
+            by_age.insert((age, id));
+        }
+    }
+
+    fn unlist(&mut self, id: StreamId, delivery: &Delivery) {
+        match delivery.consumer() {
+            Some(consumer) => _ = self.list_of(consumer).remove(&id),
+            None => self.released -= 1,
+        }
+        if let Some(by_age) = &mut self.by_age {
+            by_age.remove(&(delivery.age(), id));
+        }
     }
 
     fn list_of(&mut self, consumer: &[u8]) -> &mut BTreeSet<StreamId> {
@@ -116,7 +193,15 @@ impl Group {
             for &id in &consumer.pending {
                 let entry = saved.pending[saved.pending.partition_point(|entry| entry.id < id)];
                 let (at, count) = (entry.delivered_at, entry.deliveries.min(MAX_COUNT));
-                group.pending.insert(id, Delivery { consumer: Arc::clone(&name), at, count });
+                if consumer.holds_released() {
+                    group.release(id, count);
+                } else {
+                    let owner = Owner::Consumer(Arc::clone(&name));
+                    group.pending.insert(id, Delivery { owner, at, count });
+                }
+            }
+            if consumer.holds_released() {
+                continue;
             }
             let loaded = Consumer {
                 seen_at: consumer.seen_at,
@@ -140,17 +225,20 @@ impl Group {
             active_at: consumer.active_at.unwrap_or(-1),
             pending: consumer.pending.iter().copied().collect(),
         });
-        file::Group {
+        let mut saved = file::Group {
             name: name.to_vec(),
             last_delivered: self.progress.last_delivered,
             entries_read: self.progress.entries_read,
             pending: pending.collect(),
             consumers: consumers.collect(),
-        }
+        };
+        saved.add_released(self.released());
+        saved
     }
 
     pub(super) fn heap_bytes(&self, samples: usize) -> usize {
-        let per_pending = 2 * size_of::<StreamId>() + size_of::<Delivery>();
+        let in_index = self.by_age.as_ref().map_or(0, |_| size_of::<(Age, StreamId)>());
+        let per_pending = 2 * size_of::<StreamId>() + size_of::<Delivery>() + in_index;
         let sizes = self.consumers.keys().map(|name| name.len() + size_of::<Consumer>());
         let used =
             self.pending.len() * per_pending + estimate_total(sizes, self.consumers.len(), samples);
@@ -167,7 +255,10 @@ impl Group {
         }
         for (id, delivery) in &self.pending {
             digest.push(&id.to_be_bytes());
-            digest.push(&delivery.consumer);
+            match delivery.consumer() {
+                Some(consumer) => digest.push(consumer),
+                None => digest.include(|digest| digest.push(&id.to_be_bytes())),
+            }
             digest.push(&delivery.at.to_le_bytes());
             digest.push(&delivery.count.to_le_bytes());
         }

@@ -113,8 +113,11 @@ impl ValueType for Stream {
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
         let StreamParts { entries, groups, producers } = self.parts();
-        let groups = groups.iter().map(|(name, group)| group.saved(name));
-        writer.idempotent_stream(entries.nodes(), &entries.meta(), groups, &producers.saved())
+        let groups = Vec::from_iter(groups.iter().map(|(name, group)| group.saved(name)));
+        let idempotency = producers.saved();
+        let mut writer = writer.begin_stream(entries.node_count(), &groups, &idempotency)?;
+        entries.nodes().try_for_each(|node| writer.push(node))?;
+        writer.finish(&entries.meta(), &groups, &idempotency)
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {

@@ -18,6 +18,10 @@ pub struct Producers {
     by_name: BTreeMap<Box<[u8]>, Producer>,
     /// In Unix milliseconds.
     next_sweep: u64,
+    /// How many keys were recorded, loaded ones included.
+    added: u64,
+    /// How many repeats were recognised since it was loaded.
+    duplicates: u64,
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +38,9 @@ impl Producers {
     /// A change forgets all keys, as in Redis.
     pub fn set_window(&mut self, window: Window) {
         if window != self.window {
-            *self = Self { window, ..Self::default() };
+            self.window = window;
+            self.by_name.clear();
+            self.next_sweep = 0;
         }
     }
 
@@ -43,12 +49,32 @@ impl Producers {
         self.by_name.get(producer)?.entries.get(key).copied()
     }
 
-    /// The entry that a key added within the window.
-    pub fn recent(&self, producer: &[u8], key: &[u8], now: Millis) -> Option<StreamId> {
-        self.get(producer, key).filter(|&id| end_of(self.window, id) > now as u64)
+    /// The entry that a key added within the window. Finding one counts as a duplicate.
+    pub fn recognise(&mut self, producer: &[u8], key: &[u8], now: Millis) -> Option<StreamId> {
+        let original = self.get(producer, key).filter(|&id| end_of(self.window, id) > now as u64);
+        self.duplicates += u64::from(original.is_some());
+        original
+    }
+
+    /// For each producer that has any, how many of its keys are within the window.
+    pub fn recent_counts(&self, now: Millis) -> impl Iterator<Item = usize> {
+        let count = move |Producer { entries, oldest_first }: &Producer| {
+            let is_old = |key: &Arc<[u8]>| end_of(self.window, entries[key]) <= now as u64;
+            oldest_first.len() - oldest_first.partition_point(is_old)
+        };
+        self.by_name.values().map(count).filter(|&count| count > 0)
+    }
+
+    pub fn added(&self) -> u64 {
+        self.added
+    }
+
+    pub fn duplicates(&self) -> u64 {
+        self.duplicates
     }
 
     pub fn record(&mut self, producer: &[u8], key: &[u8], id: StreamId) {
+        self.added += 1;
         let Producer { entries, oldest_first } = self.by_name.entry(producer.into()).or_default();
         let key: Arc<[u8]> = key.into();
         if entries.insert(Arc::clone(&key), id).is_some()

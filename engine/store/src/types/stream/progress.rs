@@ -1,6 +1,6 @@
 //! How far a group has read. Counting its entries is cheap only where none were deleted.
 
-use super::{Entries, MAX_COUNT, StreamId};
+use super::{Entries, StreamId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Progress {
@@ -13,10 +13,16 @@ impl Progress {
     /// Moves on to `id`, the first entry after `last_delivered`.
     pub fn advance(&mut self, id: StreamId, entries: &Entries) {
         self.entries_read = match self.counted(entries) {
-            Some(read) => Some((read + 1).min(MAX_COUNT)),
+            Some(read) => Some(read + 1),
             None => position(id, entries),
         };
+        self.move_to(id, entries);
+    }
+
+    /// Keeps `entries_read`, but no higher than the entries ever added, as a replay would.
+    pub fn move_to(&mut self, id: StreamId, entries: &Entries) {
         self.last_delivered = id;
+        self.entries_read = self.entries_read.map(|read| read.min(entries.added));
     }
 
     /// How many entries wait to be delivered, if that is known.

@@ -95,10 +95,10 @@ fn an_idempotency_key_counts_within_its_window_and_is_then_freed() {
     for (key, ms) in [(b"a", 10), (b"b", 20), (b"c", 30)] {
         producers.record(b"p", key, at(ms));
     }
-    assert_eq!(producers.recent(b"p", b"a", 30), None, "pushed out by later keys");
-    assert_eq!(producers.recent(b"q", b"b", 30), None, "another producer's");
-    assert_eq!(producers.recent(b"p", b"b", 1019), Some(at(20)));
-    assert_eq!(producers.recent(b"p", b"b", 1020), None);
+    assert_eq!(producers.recognise(b"p", b"a", 30), None, "pushed out by later keys");
+    assert_eq!(producers.recognise(b"q", b"b", 30), None, "another producer's");
+    assert_eq!(producers.recognise(b"p", b"b", 1019), Some(at(20)));
+    assert_eq!(producers.recognise(b"p", b"b", 1020), None);
     producers.forget_old(at(1020));
     assert_eq!((producers.get(b"p", b"b"), producers.get(b"p", b"c")), (None, Some(at(30))));
 }
