@@ -30,22 +30,43 @@ impl Decay {
     /// Each of `tries` takes one from `count`, with the probability base^count. If that reaches
     /// zero, it returns how many tries were left, the successful one included.
     ///
-    /// Many tries are settled by one draw, with the losses that are to be expected of them. That
-    /// bounds the rounds at a few thousand, whatever the numbers are.
+    /// Each draw settles many tries, which bounds the rounds at a few thousand.
     pub(super) fn wear_down(&mut self, count: &mut u32, mut tries: u32) -> Option<u32> {
-        let most_at_once = ((DRIFT / (1.0 - self.base)) as u32).max(1);
+        let most_at_once = (DRIFT / (1.0 - self.base)) as u32;
         while tries > 0 {
             let chance = power(self.base, *count);
-            let most = most_at_once.min(*count);
-            let used = ((f64::from(most) / chance) as u32).min(tries);
-            let losses = (f64::from(used) * chance + self.draw()) as u32;
-            *count -= losses.min(most).min(used);
+            let (used, losses) = match most_at_once.min(*count) {
+                0 | 1 => self.until_first_loss(chance, tries),
+                most => self.expected_losses(chance, tries, most),
+            };
+            *count -= losses;
             tries -= used;
             if *count == 0 {
                 return Some(tries + 1);
             }
         }
         None
+    }
+
+    /// How many of `tries` it takes to get one loss, and whether they were enough, as 1 or 0.
+    fn until_first_loss(&mut self, chance: f64, tries: u32) -> (u32, u32) {
+        let drawn = self.draw();
+        // The longest run of failures that is likelier than the draw, found bit by bit.
+        let mut failures = 0;
+        for bit in (0..=tries.ilog2()).rev() {
+            let longer = failures | 1 << bit;
+            if longer <= tries && power(1.0 - chance, longer) > drawn {
+                failures = longer;
+            }
+        }
+        if failures == tries { (tries, 0) } else { (failures + 1, 1) }
+    }
+
+    /// How many of `tries` should give the `most` losses, and their losses, rounded at random.
+    fn expected_losses(&mut self, chance: f64, tries: u32, most: u32) -> (u32, u32) {
+        let used = ((f64::from(most) / chance) as u32).min(tries);
+        let losses = (f64::from(used) * chance + self.draw()) as u32;
+        (used, losses.min(most).min(used))
     }
 
     /// From 0 up to 1, by SplitMix64.
@@ -77,8 +98,8 @@ mod tests {
 
     #[test]
     fn one_large_increment_wears_a_cell_down_as_many_small_ones_do() {
-        const RUNS: u32 = 200;
-        for (base, start, tries) in [(0.9, 40, 150), (0.999, 2000, 3000), (0.5, 9, 300)] {
+        const RUNS: u32 = 1000;
+        for (base, start, tries) in [(0.9, 40, 150), (0.99, 200, 300), (0.5, 9, 300)] {
             let mut decay = Decay::new(base, 0);
             let mut mean_loss = |increment: u32| {
                 let run = |_| {
@@ -89,7 +110,7 @@ mod tests {
                 (0..RUNS).map(run).sum::<f64>() / f64::from(RUNS)
             };
             let ratio = mean_loss(tries) / mean_loss(1);
-            assert!((0.7..1.2).contains(&ratio), "{ratio} for a decay of {base}");
+            assert!((0.85..1.15).contains(&ratio), "{ratio} for a decay of {base}");
         }
     }
 
