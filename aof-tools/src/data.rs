@@ -7,6 +7,7 @@ use amber_cli::{DataFolder, Failure, Terminal};
 use amber_commands::{ReplayError, Settings};
 use amber_convert::Dump;
 use amber_disk::File;
+use amber_rdb::envelope;
 use amber_rdb::support::{DEFAULT_DATABASES, MAX_DATABASES, Remedy, Unloadable, Unsupported};
 use amber_replay::Replayer;
 use amber_store::Store;
@@ -118,9 +119,17 @@ impl Data {
 /// The `len` bytes of RDB data at the start of a base, without the commands that may follow.
 pub(crate) fn as_dump(base: &dyn File, len: u64) -> Result<Dump, Failure> {
     let whole = base.map()?;
-    let bytes =
-        if whole.len() as u64 == len { whole } else { whole[..len as usize].to_vec().into() };
-    Ok(Dump::from_mapping(base.path(), bytes, &Terminal))
+    let bytes = if envelope::is_envelope(&whole) {
+        let unread = |error| Failure::Unable(format!("{}: {error}", shown(base.path())));
+        envelope::open(&whole).map_err(unread)?.into_owned().into()
+    } else if whole.len() as u64 == len {
+        whole
+    } else {
+        whole[..len as usize].to_vec().into()
+    };
+    let dump = Dump::from_mapping(base.path(), bytes, &Terminal);
+    dump.note_later_version();
+    Ok(dump)
 }
 
 /// A key with an earlier expiry had gone when the command ran.

@@ -11,6 +11,9 @@ use amber_rdb::listpack::{Element, Listpack};
 use amber_resp::split_words;
 use amberkv_fuzz::Session;
 
+#[path = "../../tests/e2e/newer_formats/dumps.rs"]
+mod newer_dumps;
+
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 fn main() -> io::Result<()> {
@@ -34,6 +37,7 @@ fn main() -> io::Result<()> {
             save("config", format!("# a comment\n{name} {value}\r\n").as_bytes())?;
         }
     }
+    seed_newer_formats()?;
     seed_json(&fs::read_to_string(project.join("tests/e2e/json.rs"))?)?;
     seed_bus()
 }
@@ -51,6 +55,20 @@ fn seed_json(source: &str) -> io::Result<()> {
         if let Ok(json) = amber_store::types::json::Json::parse(&document, None) {
             save("json", &[path, &b"\n"[..], &json.to_cbor()].concat())?;
         }
+    }
+    Ok(())
+}
+
+fn seed_newer_formats() -> io::Result<()> {
+    use newer_dumps::{bitmaps, keydb_hashes, keydb_members, redis_only, templates, valkey_only};
+    for dump in
+        [templates(), bitmaps(), redis_only(), valkey_only(), keydb_hashes(), keydb_members()]
+    {
+        save("rdb", &[&dump[..dump.len() - 8], &[0; 8]].concat())?;
+        save("rdb_repair", &dump)?;
+    }
+    for payload in newer_dumps::template_payloads() {
+        save("restore", &[b"HGETALL k\0", &payload[..payload.len() - 8]].concat())?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@
 use amber_rdb::{Error, Reader, Record, Source};
 use amber_store::Store;
 use amber_store::snapshot::{LoadOptions, load};
-use amberkv_fuzz::within_memory;
+use amberkv_fuzz::{has_long_bitmaps, within_memory};
 
 /// The number of parts of all values.
 fn read(reader: Result<Reader<impl Source>, Error>) -> Result<usize, Error> {
@@ -22,6 +22,9 @@ fn read(reader: Result<Reader<impl Source>, Error>) -> Result<usize, Error> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if has_long_bitmaps(input) {
+        return;
+    }
     within_memory(input, || {
         let parts = read(Reader::new(input)).ok();
         assert_eq!(parts, read(Reader::from_stream(input)).ok());

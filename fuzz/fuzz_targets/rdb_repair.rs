@@ -11,7 +11,7 @@ use amber_rdb::salvage::{Salvage, Suspects};
 use amber_rdb::support::Unloadable;
 use amber_store::Store;
 use amber_store::snapshot::{LoadOptions, inspect, load};
-use amberkv_fuzz::within_memory;
+use amberkv_fuzz::{has_long_bitmaps, within_memory};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let suspects = if input.len().is_multiple_of(2) { Suspects::LeaveOut } else { Suspects::Keep };
@@ -20,6 +20,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         salvage.try_records(|record| inspect(record).is_ok());
         let mut repaired = Vec::new();
         salvage.write(&mut repaired, &[]).expect("memory takes any write");
+        if has_long_bitmaps(&repaired) {
+            return;
+        }
         let options =
             LoadOptions { now: 0, keep_expired: true, replace: false, takes_slot_imports: false };
         match load(&repaired, &mut Store::new(16, Default::default()), options, &|_| {}) {

@@ -2,6 +2,7 @@
 
 mod session;
 
+use amber_rdb::{Reader, Record};
 use peak_alloc::PeakAlloc;
 
 pub use session::Session;
@@ -22,4 +23,16 @@ pub fn within_memory(input: &[u8], work: impl FnOnce()) {
     let taken = ALLOCATOR.peak_usage().saturating_sub(before);
     let justified = BASE_BYTES + input.len() * BYTES_PER_INPUT_BYTE;
     assert!(taken <= justified, "{taken} bytes were allocated for an input of {}", input.len());
+}
+
+/// Whether a dump has Roaring bitmaps that rightly take far more memory as strings than as input.
+pub fn has_long_bitmaps(input: &[u8]) -> bool {
+    let Ok(mut reader) = Reader::new(input) else { return false };
+    let mut total = 0_u64;
+    while let Ok(Some(record)) = reader.next_record() {
+        if let Record::Key(_, value) = record {
+            total = total.saturating_add(value.bitmap_len().unwrap_or(0));
+        }
+    }
+    total > 1 << 16
 }

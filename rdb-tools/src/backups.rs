@@ -2,8 +2,8 @@
 
 use amber_backup::snapshot::Backup;
 use amber_backup::{BackupKind, Destination};
-use amber_cli::{Answer, Failure, ListArgs};
-use amber_convert::require_sound;
+use amber_cli::{Answer, Failure, ListArgs, warn};
+use amber_convert::require_undamaged;
 
 use crate::stored;
 
@@ -32,9 +32,10 @@ impl Command {
 fn verify(destination: &Destination, backup: &Backup) -> Result<(), Failure> {
     let is_readable = backup.lineage.can_be_read();
     for snapshot in backup.contents.snapshots() {
-        match is_readable {
-            true => drop(require_sound(&stored::fetch(destination, snapshot)?)?),
-            false => snapshot.check_stored(destination)?,
+        if !is_readable {
+            snapshot.check_stored(destination)?;
+        } else if let Some(undecoded) = require_undamaged(&stored::fetch(destination, snapshot)?)? {
+            warn(format_args!("note: {} {}", snapshot.file, undecoded.caveat()));
         }
     }
     Ok(backup.config.iter().try_for_each(|config| config.verify(destination, is_readable))?)

@@ -23,7 +23,7 @@ impl Command {
         match report.verdict() {
             Verdict::Sound => Ok(Answer::Yes),
             Verdict::Damaged => Ok(Answer::No),
-            Verdict::Unreadable => {
+            Verdict::Unreadable | Verdict::Unsupported => {
                 Err(Failure::Unable(format!("{} was not checked", dump.path().display())))
             }
         }

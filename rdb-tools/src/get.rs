@@ -7,7 +7,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use amber_cli::{Answer, Failure, Progress, warn};
 use amber_convert::Dump;
 use amber_rdb::stream::Group;
-use amber_rdb::{Element, Error, Item, ModuleItem, Part, Reader, Record};
+use amber_rdb::{Element, Error, Item, MemberExpiries, ModuleItem, Part, Reader, Record};
 use amber_resp::split_words;
 use amber_text::{Escaped, Time};
 
@@ -63,6 +63,7 @@ impl Command {
         if let Some(at) = key.header.expires_at.filter(|&at| at < Time::now().0) {
             warn(format_args!("note: the key expired at {}", Time(at)));
         }
+        let members = value.member_expiries().map_err(damaged)?;
         if self.json {
             // This reads all of the value, and leaves no part to print below.
             json::write_key(&key, value, &mut out).map_err(|error| dump.copy_failure(error))?;
@@ -70,7 +71,7 @@ impl Command {
         while let Some(part) = value.next_part().map_err(damaged)? {
             match part {
                 Part::String(text) if is_raw => out.write_all(&text.text()),
-                _ => write_part(&mut out, part),
+                _ => write_part(&mut out, part, &members),
             }
             .map_err(Failure::output)?;
         }
@@ -108,13 +109,13 @@ fn find(dump: &Dump, db: Option<u32>, name: &[u8]) -> Result<Vec<(u32, u64)>, Er
     Ok(Vec::from_iter(found))
 }
 
-fn write_part(out: &mut impl Write, part: Part<'_>) -> io::Result<()> {
+fn write_part(out: &mut impl Write, part: Part<'_>, members: &MemberExpiries) -> io::Result<()> {
     match part {
-        Part::String(text) | Part::Module(ModuleItem::String(text)) => {
+        Part::String(text) | Part::Module(ModuleItem::String(text)) | Part::Path(text) => {
             writeln!(out, "{}", shown(text))
         }
-        Part::Item(item) => write_item(out, item),
-        Part::Packed(packed) => packed.items().try_for_each(|item| write_item(out, item)),
+        Part::Item(item) => write_item(out, item, members),
+        Part::Packed(packed) => packed.items().try_for_each(|item| write_item(out, item, members)),
         Part::StreamNode(node) => node.entries().try_for_each(|entry| {
             write!(out, "{}", entry.id)?;
             for (name, value) in entry.fields {
@@ -131,18 +132,19 @@ fn write_part(out: &mut impl Write, part: Part<'_>) -> io::Result<()> {
         Part::Module(ModuleItem::Unsigned(number)) => writeln!(out, "{number}"),
         Part::Module(ModuleItem::Float(number)) => writeln!(out, "{number}"),
         Part::Module(ModuleItem::Double(number)) => writeln!(out, "{number}"),
+        Part::PathField(name, text) => writeln!(out, "\t{}\t{}", shown(name), shown(text)),
         Part::StreamMeta(_) | Part::ArrayCursor(_) => Ok(()),
     }
 }
 
-fn write_item(out: &mut impl Write, item: Item<'_>) -> io::Result<()> {
+fn write_item(out: &mut impl Write, item: Item<'_>, members: &MemberExpiries) -> io::Result<()> {
     write!(out, "{}", shown(item.name()))?;
     match item {
         Item::Element(_) => {}
         Item::Scored(_, score) => write!(out, "\t{score}")?,
         Item::Field(field) => write!(out, "\t{}", shown(field.value))?,
     }
-    match item.expires_at() {
+    match item.expires_at().or_else(|| members.get(item.name())) {
         Some(at) => writeln!(out, "\t{}", Time(at)),
         None => writeln!(out),
     }

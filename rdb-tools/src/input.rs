@@ -7,7 +7,7 @@ use amber_backup::encryption;
 use amber_cli::{Contents, Failure, Terminal, Unpacked, warn};
 use amber_convert::{Dump, Filter};
 use amber_disk::{Disk, DiskError, RealDisk};
-use amber_rdb::{Key, Reader, Record};
+use amber_rdb::{Key, Reader, Record, envelope};
 use amber_text::shown;
 use clap::Args;
 
@@ -20,7 +20,7 @@ const USUAL_LOG_NAMES: [&str; 2] = ["appendonlydir", "appendonly.aof"];
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Input {
-    /// A dump (plain, gzip, zstd or age), a data folder, a destination of backups, or - for stdin
+    /// A dump (plain, gzip, zstd, age or Valkey's compressed), a data folder, a destination of backups, or - for stdin
     pub(crate) file: PathBuf,
 }
 
@@ -74,13 +74,24 @@ pub(crate) fn open_with(path: &Path, promising: fn(&[u8]) -> bool) -> Result<Dum
             ));
         }
     }
+    let promising = |start: &[u8]| promising(start) || envelope::is_envelope(start);
     let is_encrypted = |start: &[u8]| start.starts_with(encryption::MAGIC);
     let mut contents = Contents::open(&file, |start| promising(start) || is_encrypted(start))?;
     if is_encrypted(&contents.bytes) {
         let plain = encryption::decrypt(Cursor::new(contents.bytes), &shown(&file))?;
         contents = Contents::copy(Unpacked::new(plain)?, &file, promising)?;
     }
-    Ok(Dump::from_mapping(&file, contents.bytes, &Terminal).cut_short_by(contents.damage))
+    // The reader says what is wrong with an envelope that does not open.
+    let is_in_envelope = envelope::is_envelope(&contents.bytes)
+        && envelope::Decoder::new(&contents.bytes[..]).is_ok();
+    if is_in_envelope {
+        let decoder = envelope::Decoder::new(&contents.bytes[..]).map_err(Failure::unable)?;
+        let Contents { bytes, damage } = Contents::copy(decoder, &file, promising)?;
+        contents = Contents { bytes, damage: contents.damage.or(damage) };
+    }
+    let dump = Dump::from_mapping(&file, contents.bytes, &Terminal);
+    dump.note_later_version();
+    Ok(dump.cut_short_by(contents.damage).out_of_envelope(is_in_envelope))
 }
 
 /// Shows `visit` the keys that pass `filter`, without reading their values.

@@ -135,7 +135,10 @@ pub(crate) fn fetch(destination: &Destination, snapshot: &Snapshot) -> Result<Du
     };
     snapshot.fetch(destination, &mut Tap(io::sink(), keep))?;
     let name = destination.path_of(&snapshot.file);
-    Ok(Dump::from_mapping(Path::new(&name), Mapping::of(&copy).map_err(no_scratch)?, &Terminal))
+    let dump =
+        Dump::from_mapping(Path::new(&name), Mapping::of(&copy).map_err(no_scratch)?, &Terminal);
+    dump.note_later_version();
+    Ok(dump)
 }
 
 fn parts_of(path: &Path) -> Option<(&str, Option<u32>)> {

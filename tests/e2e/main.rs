@@ -42,6 +42,7 @@ mod manuals;
 mod memory;
 mod metrics;
 mod migrate;
+mod newer_formats;
 mod newer_servers;
 mod one_verdict;
 mod operations;

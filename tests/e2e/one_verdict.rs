@@ -324,8 +324,17 @@ fn the_way_out_keeps_all_that_can_be_held() {
 fn a_newer_format_is_unsupported_and_never_repaired() {
     let ours = Launch::new();
     let base = LogFolder::write(&ours.dir(), "appendonly.aof", &[&["SET a 1"]]).base;
-    fs::write(&base, [b"REDIS0015", &fs::read(&base).unwrap()[9..]].concat()).unwrap();
-    let newer = |place| (folder_with(place, &dump("VALKEY081", &[]), &commands("SET a 1")), place);
+    fs::write(&base, [b"REDIS0018", &fs::read(&base).unwrap()[9..]].concat()).unwrap();
+    let newer = |place| {
+        (
+            folder_with(
+                place,
+                &dump("VALKEY082", &[&key(77, "novel", &[0])]),
+                &commands("SET a 1"),
+            ),
+            place,
+        )
+    };
     for (launch, place) in [Place::Dump, Place::Base, Place::Preamble]
         .map(newer)
         .into_iter()

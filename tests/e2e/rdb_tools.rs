@@ -121,7 +121,7 @@ fn each_problem_has_its_diagnosis_and_exit_code() {
         (b"REDIS0011\x63", "malformed", 1, "at byte 9"),
         (b"some text", "not_a_dump", 1, "not a dump"),
         (b"*1\r\n$4\r\nPING\r\n", "log", 2, "aof-tools"),
-        (b"REDIS0015\xFF", "newer_version", 2, "REDIS0015"),
+        (b"REDIS0018\x63\xFF\0\0\0\0\0\0\0\0", "newer_version", 2, "REDIS0018"),
         (b"\x1F\x8B\x08\0", "compression", 1, "gzip"),
     ];
     for &(content, kind, code, words) in cases {
@@ -176,7 +176,8 @@ fn module_values_are_named_and_vector_sets_restored() {
     assert!(checked.text().contains("vector sets: 1 key"), "{}", checked.text());
 
     let export = run("export --format resp", &file);
-    assert_eq!(export.stderr, "left out: \"doc\" in db 0, of the module type example00\n");
+    assert_eq!(export.stderr, "");
+    assert!(export.stdout.windows(16).any(|part| part == b"RESTORE\r\n$3\r\ndoc"));
     let restore = export.stdout.strip_suffix(b"\r\n$7\r\nREPLACE\r\n").unwrap();
     let (start, payload) = restore.split_at(restore.len() - 23);
     assert!(start.ends_with(b"RESTORE\r\n$4\r\nnear\r\n$1\r\n0\r\n$23\r\n"));

@@ -1,11 +1,12 @@
 //! What a backup learns from reading a log, besides the verdict.
 
 use amber_aof::{Rdb, Run, Visitor};
-use amber_cli::Failure;
+use amber_cli::{Failure, warn};
 use amber_disk::File;
 use amber_rdb::Record;
 
 use super::written_keys::WrittenKeys;
+use crate::shown;
 use crate::timeline::pass_over;
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ impl Judge {
         Self { verifies_base, ..Self::default() }
     }
 
-    /// `None` unless it has verified a base.
+    /// `None` unless it has decoded a base.
     pub(super) fn base_keys(&self) -> Option<u64> {
         self.base_keys
     }
@@ -43,9 +44,19 @@ impl Visitor for Judge {
             return pass_over(file);
         }
         let mut keys = 0;
-        let read =
-            Rdb::inspect(file, |record, _| keys += u64::from(matches!(record, Record::Key(..))))?;
-        self.base_keys = Some(keys);
+        let (read, undecoded) = Rdb::inspect_or_pass(file, |record, _| {
+            keys += u64::from(matches!(record, Record::Key(..)))
+        })?;
+        match undecoded {
+            Some(undecoded) => {
+                let base = shown(file.path());
+                warn(format_args!(
+                    "aof-tools: note: {base} {}, and is stored as it is",
+                    undecoded.caveat()
+                ));
+            }
+            None => self.base_keys = Some(keys),
+        }
         Ok(read)
     }
 }

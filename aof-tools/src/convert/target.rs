@@ -7,6 +7,7 @@ use amber_cli::{Failure, Terminal, no_scratch};
 use amber_commands::REDIS_VERSION;
 use amber_convert::{Changes, Dump, Loss, Target, TargetArgs, convert};
 use amber_disk::{File, Mapping};
+use amber_rdb::envelope;
 use amber_resp::Identity;
 use amber_store::Store;
 use amber_store::snapshot::{self, Format, Inspected, Label};
@@ -35,8 +36,8 @@ pub(super) fn write_dump(
     Ok(changes.convert(&ours, Some(as_of), identity, out)?)
 }
 
-/// A copy of a base without what is to be dropped, if some of that could not even be loaded.
-/// It comes with the length of the original.
+/// A copy of a base without what is to be dropped, if some of that could not even be loaded, or
+/// in a form that can. It comes with the length of the original.
 pub(super) fn loadable_copy(
     base: &dyn File,
     drop: &[Loss],
@@ -44,14 +45,18 @@ pub(super) fn loadable_copy(
     // Later commands may need the TTLs and the functions.
     let mut drop = drop.to_vec();
     drop.retain(|loss| !matches!(loss, Loss::FieldTtl | Loss::Functions));
-    if drop.is_empty() {
-        return Ok(None);
-    }
+    let stored = base.map()?;
     // Loading the original tells of any damage.
-    let Ok(Inspected { len, needs }) = snapshot::inspect(&base.map()?) else { return Ok(None) };
-    if needs.foreign().next().is_none() {
+    let Ok(plain) = envelope::open(&stored) else { return Ok(None) };
+    let needs_converting = amber_replay::needs_converting(&plain);
+    if drop.is_empty() && !needs_converting {
         return Ok(None);
     }
+    let Ok(Inspected { len, needs }) = snapshot::inspect(&plain) else { return Ok(None) };
+    if needs.foreign().next().is_none() && !needs_converting {
+        return Ok(None);
+    }
+    let len = if envelope::is_envelope(&stored) { stored.len() as u64 } else { len };
 
     let target = TargetArgs { to: Some(Target::Amberkv), drop, ..TargetArgs::default() };
     let mut copy = tempfile::tempfile().map_err(no_scratch)?;

@@ -35,7 +35,7 @@ pub trait Player {
 pub(crate) fn pass_over(file: &dyn File) -> Result<Rdb, Failure> {
     match is_rewritten(file.path()) && file.path().extension().is_some_and(|end| end == "rdb") {
         true => Ok(Rdb::Read { len: file.size()? }),
-        false => Ok(Rdb::verify(file)?),
+        false => Ok(Rdb::inspect_or_pass(file, |_, _| {})?.0),
     }
 }
 

@@ -1,11 +1,11 @@
 //! The RDB data at the start of a base, and the aux fields by which it names its place in the log.
 
-use std::io;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use amber_disk::{DiskError, File, Operation};
 use amber_rdb::support::is_foreign_format;
-use amber_rdb::{Buffered, Cause, Reader, Record, Version};
+use amber_rdb::{Buffered, Cause, Reader, Record, Undecoded, Version, envelope};
 use amber_resp::Identity;
 
 use crate::SegmentId;
@@ -36,6 +36,8 @@ impl BaseLabel {
     }
 }
 
+type StreamedRecord<'a, 'f> = Record<'a, Buffered<Box<dyn Read + 'f>>>;
+
 /// How reading the RDB data at the start of a file went.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rdb {
@@ -58,30 +60,64 @@ impl Rdb {
     /// The same, and shows `see` each record with its offset.
     pub fn inspect(
         file: &dyn File,
-        mut see: impl FnMut(&Record<'_, Buffered<amber_disk::Reader<'_>>>, u64),
+        see: impl FnMut(&StreamedRecord<'_, '_>, u64),
     ) -> Result<Self, DiskError> {
+        match Self::inspect_or_pass(file, see)? {
+            (_, Some(undecoded)) => Err(unsupported(file, &undecoded)),
+            (read, None) => Ok(read),
+        }
+    }
+
+    /// For those who only keep the file. What cannot be decoded, and is not damaged, counts as read.
+    pub fn inspect_or_pass(
+        file: &dyn File,
+        mut see: impl FnMut(&StreamedRecord<'_, '_>, u64),
+    ) -> Result<(Self, Option<Undecoded>), DiskError> {
+        let mut start = [0; 3];
+        file.read_at(&mut start, 0)?;
+        let envelope_len = envelope::is_envelope(&start).then_some(file.size()?);
         let mut read_all = || {
-            let mut reader = Reader::from_stream(amber_disk::Reader::new(file, 0))?;
+            let stored = amber_disk::Reader::new(file, 0);
+            let plain: Box<dyn Read> = match envelope_len {
+                Some(_) => Box::new(envelope::Decoder::new(BufReader::new(stored))?),
+                None => Box::new(stored),
+            };
+            let mut reader = Reader::from_stream(plain)?;
             loop {
                 let offset = reader.offset();
-                let Some(record) = reader.next_record()? else { return Ok(reader.offset()) };
+                let Some(record) = reader.next_record()? else { break };
                 see(&record, if let Record::Key(key, _) = &record { key.offset } else { offset });
                 if let Record::Key(_, value) = record {
-                    while value.next_part()?.is_some() {}
+                    value.verify()?;
                 }
             }
+            let end = reader.offset();
+            if envelope_len.is_some() {
+                // The frame's own checksum comes last.
+                let rest = io::copy(&mut reader.into_rest().1, &mut io::sink());
+                rest.map_err(|error| amber_rdb::Error::new(end, error))?;
+            }
+            Ok::<_, amber_rdb::Error>(envelope_len.unwrap_or(end))
         };
-        match read_all() {
-            Ok(len) => Ok(Self::Read { len }),
-            Err(error) => Self::from_error(file, &error),
+        let error = match read_all() {
+            Ok(len) => return Ok((Self::Read { len }, None)),
+            Err(error) => error,
+        };
+        if !matches!(error.cause(), Cause::Io(_))
+            && let Ok(plain) = envelope::open(&file.map()?)
+            && let Some(undecoded) = Undecoded::in_file(&plain, &error)
+        {
+            let len = envelope_len.unwrap_or(undecoded.ending.len);
+            return Ok((Self::Read { len }, Some(undecoded)));
         }
+        Ok((Self::from_error(file, &error)?, None))
     }
 
     /// Tells damage in `file` from a failure to read it. A format that we do not know is such a
     /// failure: nothing shows that it is damaged.
     fn from_error(file: &dyn File, error: &amber_rdb::Error) -> Result<Self, DiskError> {
         match error.cause() {
-            Cause::Io(cause) => {
+            Cause::Io(cause) if !envelope::is_damage(cause) => {
                 let inner = cause.get_ref().and_then(|inner| inner.downcast_ref::<DiskError>());
                 let text = inner.map_or(cause, |inner| &inner.cause).to_string();
                 Err(DiskError::new(
@@ -90,13 +126,15 @@ impl Rdb {
                     io::Error::new(cause.kind(), text),
                 ))
             }
-            cause if is_foreign_format(cause) => {
-                let unknown = io::Error::new(io::ErrorKind::Unsupported, error.to_string());
-                Err(DiskError::new(Operation::Read, file.path(), unknown))
-            }
+            cause if is_foreign_format(cause) => Err(unsupported(file, error)),
             cause => Ok(Self::Damaged { offset: error.offset(), problem: cause.to_string() }),
         }
     }
+}
+
+pub(crate) fn unsupported(file: &dyn File, why: &impl std::fmt::Display) -> DiskError {
+    let unknown = io::Error::new(io::ErrorKind::Unsupported, why.to_string());
+    DiskError::new(Operation::Read, file.path(), unknown)
 }
 
 /// What RDB data says about itself.
@@ -121,6 +159,9 @@ impl RdbInfo {
     pub fn read(file: &dyn File, len: u64) -> Result<Self, DiskError> {
         let mut header = vec![0; len.min(HEADER_LEN) as usize];
         let filled = file.read_at(&mut header, 0)?;
+        if envelope::is_envelope(&header) {
+            return Ok(Self::of(&envelope::peek(&file.map()?), len));
+        }
         Ok(Self::of(&header[..filled], len))
     }
 
@@ -158,5 +199,6 @@ pub(crate) fn is_rdb(path: &Path, start: &[u8]) -> bool {
     let named_so = path.extension().is_some_and(|extension| extension == "rdb");
     start.starts_with(b"REDIS")
         || start.starts_with(b"VALKEY")
+        || envelope::is_envelope(start)
         || named_so && !start.starts_with(b"*")
 }

@@ -9,13 +9,11 @@ use std::rc::Rc;
 
 use amber_disk::Mapping;
 use amber_drafts::scratch_error;
+use amber_rdb::envelope::{FREE_EXPANSION, MAX_RATIO};
 use amber_text::Size;
 
 use crate::Failure;
 
-/// What compressed input may expand to: this much, and so many times the bytes that were read.
-const FREE_EXPANSION: u64 = 256 << 20;
-const MAX_RATIO: u64 = 200;
 const CHUNK: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -144,7 +142,7 @@ impl Contents {
 
     /// The same for what `source` gives, which messages call `path`.
     pub fn copy(
-        mut source: Unpacked,
+        mut source: impl Read,
         path: &Path,
         promising: impl Fn(&[u8]) -> bool,
     ) -> Result<Self, Failure> {

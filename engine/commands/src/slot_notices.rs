@@ -161,7 +161,8 @@ impl SnapshotMoves {
     /// Reads what comes before the keys. Loading reports whatever is wrong with that.
     pub fn read(snapshot: &[u8]) -> Self {
         let mut notices = vec![Notice::Reset];
-        let Ok(mut reader) = Reader::new(snapshot) else { return Self(notices) };
+        let start = amber_rdb::envelope::peek(snapshot);
+        let Ok(mut reader) = Reader::new(&start) else { return Self(notices) };
         while let Ok(Some(record)) = reader.next_record() {
             match record {
                 Record::Aux { name, value } if *name.text() == *OPEN_SLOTS_FIELD.as_bytes() => {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use amber_rdb::{Reader, Record, Version, relabel};
+use amber_rdb::{Reader, Record, Undecoded, Version, relabel, relabel_undecoded};
 use amber_resp::Identity;
 use amber_text::Time;
 
@@ -67,6 +67,25 @@ impl Changes {
         } else {
             self.convert(dump, moment, identity, out)
         }
+    }
+
+    /// The same for a dump that cannot be decoded, which takes no changes.
+    pub fn write_undecoded(
+        &self,
+        dump: &Dump,
+        undecoded: &Undecoded,
+        out: impl Write,
+    ) -> Result<(), Error> {
+        if !self.are_none() {
+            return Err(Error::Unable(format!(
+                "{} can only be restored as it is, without --ttl, --to or --drop, as it cannot be \
+                 decoded ({undecoded})",
+                dump.path().display()
+            )));
+        }
+        let keeps = |name: &[u8]| POSITION_FIELDS.iter().all(|field| field.as_bytes() != name);
+        relabel_undecoded(dump.bytes(), undecoded.ending, keeps, out)
+            .map_err(|error| dump.copy_failure(error))
     }
 }
 

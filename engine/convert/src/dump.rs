@@ -2,9 +2,10 @@
 
 use std::fmt::Arguments;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use amber_disk::Mapping;
-use amber_rdb::{CopyError, Position, Reader, WriteError};
+use amber_rdb::{CopyError, Position, Reader, Templates, WriteError};
 use amber_text::Time;
 
 use crate::origin::Origin;
@@ -29,18 +30,49 @@ pub struct Dump {
     path: PathBuf,
     bytes: Mapping,
     compression_damage: Option<String>,
+    was_in_envelope: bool,
+    templates: OnceLock<Templates>,
     observer: &'static dyn Observer,
 }
 
 impl Dump {
     /// Messages call it `name`.
     pub fn from_mapping(name: &Path, bytes: Mapping, observer: &'static dyn Observer) -> Self {
-        Self { path: name.to_owned(), bytes, compression_damage: None, observer }
+        Self {
+            path: name.to_owned(),
+            bytes,
+            compression_damage: None,
+            was_in_envelope: false,
+            templates: OnceLock::new(),
+            observer,
+        }
     }
 
     /// For bytes whose decompression may have stopped early, for this reason.
     pub fn cut_short_by(self, compression_damage: Option<String>) -> Self {
         Self { compression_damage, ..self }
+    }
+
+    /// Whether the bytes came out of Valkey's compressed envelope.
+    pub fn out_of_envelope(self, was_in_envelope: bool) -> Self {
+        Self { was_in_envelope, ..self }
+    }
+
+    pub(crate) fn was_in_envelope(&self) -> bool {
+        self.was_in_envelope
+    }
+
+    /// Tells its observer if its header is of a version that we do not know.
+    pub fn note_later_version(&self) {
+        let Ok(version) = Reader::new(self.bytes()).map(|reader| reader.version()) else { return };
+        if !version.is_known() {
+            self.observer.note(format_args!(
+                "note: {} has the format {version}, which this release does not know. It is read \
+                 as {}, as far as its records are known",
+                self.path.display(),
+                version.read_as()
+            ));
+        }
     }
 
     /// Why decompression stopped early, if it did.
@@ -81,7 +113,9 @@ impl Dump {
     /// Starts at a key that an earlier reading found.
     pub fn reader_at(&self, db: u32, offset: u64) -> Result<Reader<&[u8]>, amber_rdb::Error> {
         let version = Reader::new(self.bytes())?.version();
-        Ok(Reader::resume(self.bytes(), Position { version, offset, db, keys: 0, crc: None }, None))
+        let from = Position { version, offset, db, keys: 0, crc: None };
+        let templates = self.templates.get_or_init(|| Templates::of(self.bytes()));
+        Ok(Reader::resume(self.bytes(), from, None).with_all_templates(templates))
     }
 
     pub(crate) fn observer(&self) -> &'static dyn Observer {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use amber_rdb::{Error, Key, Kind, Source, ValueReader};
+use amber_rdb::{Error, Key, Kind, OtherKind, Source, ValueReader};
 use amber_resp::{Glob, key_slot};
 use amber_text::{Size, Slots, Time};
 use clap::{Args, ValueEnum};
@@ -137,6 +137,9 @@ enum Type {
     Array,
     Vectorset,
     Module,
+    Pathhash,
+    Gcra,
+    Bitmap,
 }
 
 impl Type {
@@ -150,6 +153,9 @@ impl Type {
             | (Self::Zset, Kind::SortedSet)
             | (Self::Hash, Kind::Hash)
             | (Self::Stream, Kind::Stream)
+            | (Self::Pathhash, Kind::Other(OtherKind::PathHash))
+            | (Self::Gcra, Kind::Other(OtherKind::Limiter))
+            | (Self::Bitmap, Kind::Other(OtherKind::HugeBitmap))
             | (Self::Array, Kind::Array) => true,
             _ => false,
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use amber_rdb::Version;
 use amber_rdb::support::{DEFAULT_DATABASES, Found, Needs};
 use amber_text::{Counted, Escaped};
 use serde::Serialize;
@@ -28,13 +29,23 @@ struct Finding {
 }
 
 impl Fit {
-    pub fn new(needs: &Needs, path: &Path) -> Self {
+    pub fn new(needs: &Needs, version: Option<Version>, path: &Path) -> Self {
+        let unknown = version.filter(|version| !version.is_known());
+        let format = unknown.map(|version| Finding {
+            what: format!("the format {version}"),
+            count: 1,
+            first_key: None,
+        });
+        let refusal = match unknown {
+            Some(version) => Some(needs.refusal_of_format(version)),
+            None => needs.refusal(usize::MAX),
+        };
         let unsupported = needs.foreign().map(Finding::new);
         Self {
-            unsupported: unsupported.collect(),
+            unsupported: format.into_iter().chain(unsupported).collect(),
             carried: needs.carried().map(Finding::new).collect(),
             databases: needs.databases(),
-            way_out: needs.refusal(usize::MAX).map(|refusal| refusal.way_out_of_dump(path)),
+            way_out: refusal.map(|refusal| refusal.way_out_of_dump(path)),
         }
     }
 }

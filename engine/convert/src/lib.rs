@@ -17,7 +17,7 @@ mod target;
 
 use amber_text::Escaped;
 pub use changes::{Changes, new_history, version_of};
-pub use check::{Fingerprints, Report, check, require_sound};
+pub use check::{Fingerprints, Report, check, require_sound, require_undamaged};
 pub use convert::{Clock, Converter, Options, Router, Sink, Ttl, convert, convert_with};
 pub use dump::{Dump, Observer, Pass};
 pub use error::Error;

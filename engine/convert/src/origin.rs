@@ -11,6 +11,8 @@ pub enum Product {
     Redis,
     Valkey,
     AmberKV,
+    Dragonfly,
+    KeyDB,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -50,6 +52,9 @@ impl Origin {
         let writer = match name {
             b"amberkv-ver" => Product::AmberKV,
             b"valkey-ver" => Product::Valkey,
+            b"df-ver" => Product::Dragonfly,
+            // Redis went from 6.2 to 7.0.
+            b"redis-ver" if value.text().starts_with(b"6.3.") => Product::KeyDB,
             // The others also give the Redis version that they stand in for.
             b"redis-ver" if self.writer.is_none() => Product::Redis,
             b"ctime" => {

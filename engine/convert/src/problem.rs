@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use amber_rdb::support::shell_word;
-use amber_rdb::{Cause, Error};
+use amber_rdb::{Cause, Error, Undecoded};
 use serde::Serialize;
 
 use crate::Dump;
@@ -18,6 +18,7 @@ const COPY_AGAIN: &str =
     "If it is still being written or copied, wait. Otherwise copy it again, or use a backup";
 const CANNOT_LOCATE: &str =
     "One checksum covers the whole file, so the damage cannot be located. Use another copy";
+const USE_NEWER_TOOL: &str = "Use a newer rdb-tools";
 const USE_ITS_WRITER: &str = "Load it in the server that wrote it, and move the data from there";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -27,6 +28,8 @@ pub enum Verdict {
     Damaged,
     /// It may be sound, but is not something that this tool reads.
     Unreadable,
+    /// Nothing shows damage, but it has a record that only its writer reads.
+    Unsupported,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,13 +41,23 @@ pub struct Problem {
     pub offset: u64,
     pub message: String,
     pub next_step: String,
+    #[serde(skip)]
+    pub(crate) undecoded: Option<Undecoded>,
 }
 
 impl Problem {
     pub(crate) fn new(dump: &Dump, error: &Error) -> Self {
-        use Verdict::{Damaged, Unreadable};
+        use Verdict::{Damaged, Unreadable, Unsupported};
+        let undecoded = Undecoded::in_file(dump.bytes(), error);
         let log_step = format!("Run `aof-tools {}`", shell_word(dump.path()));
         let (verdict, kind, next_step) = match error.cause() {
+            Cause::Candidate(_) => (Unreadable, "release_candidate", USE_ITS_WRITER),
+            _ if undecoded.as_ref().is_some_and(|found| !found.version.is_known()) => {
+                (Unsupported, "newer_version", USE_NEWER_TOOL)
+            }
+            cause if undecoded.is_some() || matches!(cause, Cause::Undecoded(_)) => {
+                (Unsupported, "foreign_record", USE_ITS_WRITER)
+            }
             Cause::Empty => (Damaged, "empty", WROTE_NOTHING),
             Cause::AllZeros => (Damaged, "zeros", NEVER_SYNCED),
             Cause::Zeros => (Damaged, "zeros", RESTORE),
@@ -54,18 +67,19 @@ impl Problem {
             Cause::BlockSum { .. } => (Damaged, "block_sum", RESTORE),
             Cause::Log => (Unreadable, "log", &*log_step),
             Cause::Compressed(_) => (Unreadable, "compressed", "It was compressed twice: undo one"),
-            Cause::NewerVersion(_) => (Unreadable, "newer_version", "Use a newer rdb-tools"),
-            Cause::Candidate(_) => (Unreadable, "release_candidate", USE_ITS_WRITER),
+            Cause::NewerVersion(_) | Cause::NewerEnvelope(..) => {
+                (Unreadable, "newer_version", USE_NEWER_TOOL)
+            }
             _ => (Damaged, "malformed", RESTORE),
         };
-        let (offset, message) = (error.offset(), error.to_string());
+        let message = undecoded.as_ref().map_or_else(|| error.to_string(), Undecoded::to_string);
         let next_step = match error.cause() {
-            _ if verdict == Unreadable => next_step.into(),
+            _ if verdict != Damaged => next_step.into(),
             Cause::Empty => next_step.into(),
             Cause::Checksum { .. } => or_repair(next_step, dump.path(), " --keep-suspect"),
             _ => or_repair(next_step, dump.path(), ""),
         };
-        Self { verdict, kind, offset, message, next_step }
+        Self { verdict, kind, offset: error.offset(), message, next_step, undecoded }
     }
 
     /// Decompression stopped after giving `offset` bytes.
@@ -76,6 +90,7 @@ impl Problem {
             offset,
             message: damage.into(),
             next_step: or_repair(COPY_AGAIN, Path::new("FILE"), ""),
+            undecoded: None,
         }
     }
 
@@ -87,13 +102,14 @@ impl Problem {
             offset,
             message: format!("at byte {offset}: {what} is repeated"),
             next_step: or_repair(RESTORE, Path::new("FILE"), ""),
+            undecoded: None,
         }
     }
 
     pub fn into_error(self, dump: &Dump) -> crate::Error {
         let message = format!("{}: {}. {}.", dump.path().display(), self.message, self.next_step);
         match self.verdict {
-            Verdict::Unreadable => crate::Error::Unable(message),
+            Verdict::Unreadable | Verdict::Unsupported => crate::Error::Unable(message),
             _ => crate::Error::Damaged(message),
         }
     }

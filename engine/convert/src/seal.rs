@@ -15,6 +15,8 @@ pub struct Seal {
     verified_blocks: u64,
     trailing_bytes: u64,
     log_follows: bool,
+    #[serde(skip)]
+    was_in_envelope: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -34,7 +36,14 @@ impl Seal {
         };
         let rest = &dump.bytes()[end as usize..];
         let log_follows = is_command(rest);
-        Self { checksum, crc64, verified_blocks, trailing_bytes: rest.len() as u64, log_follows }
+        Self {
+            checksum,
+            crc64,
+            verified_blocks,
+            trailing_bytes: rest.len() as u64,
+            log_follows,
+            was_in_envelope: dump.was_in_envelope(),
+        }
     }
 
     /// A sentence on the bytes after the dump, if there are any.
@@ -60,6 +69,9 @@ impl fmt::Display for Seal {
         match (&self.crc64, self.checksum) {
             (Some(crc), _) => write!(f, "verified ({crc})")?,
             (None, Status::Absent) => f.write_str("none (the format is too old)")?,
+            (None, _) if self.was_in_envelope => {
+                return f.write_str("none but those of Valkey's envelope, verified if it has any");
+            }
             (None, _) => f.write_str("none (rdbchecksum no)")?,
         }
         match (self.verified_blocks, self.checksum) {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use amber_aof::{Entry, FrameVerifier, Manifest, SegmentId, SegmentLink};
+use amber_aof::{Entry, FrameVerifier, Manifest, Rdb, SegmentId, SegmentLink};
 use amber_disk::{Access, Disk, File};
-use amber_rdb::crc64;
+use amber_rdb::{crc64, envelope};
 
 use crate::harm::{Harm, Unsound};
 
@@ -161,7 +161,11 @@ impl Reading {
                 let is_sound = last_byte == Some(RDB_END_MARK)
                     && [0, *crc].contains(&u64::from_le_bytes(stated));
                 let problem = "the data before it does not match this checksum";
-                if is_sound { Ok(true) } else { Err(damaged(file, summed_len, &problem)) }
+                if is_sound || is_sound_envelope(file)? {
+                    Ok(true)
+                } else {
+                    Err(damaged(file, summed_len, &problem))
+                }
             }
         }
     }
@@ -169,4 +173,11 @@ impl Reading {
 
 fn damaged(file: &dyn File, offset: u64, problem: &dyn std::fmt::Display) -> Unsound {
     Harm::Damaged { path: file.path().to_owned(), offset, problem: problem.to_string() }.into()
+}
+
+/// A dump of Valkey that was made a base by hand. Its checksums are those of its compression.
+fn is_sound_envelope(file: &dyn File) -> Result<bool> {
+    let mut start = [0; 3];
+    file.read_at(&mut start, 0)?;
+    Ok(envelope::is_envelope(&start) && matches!(Rdb::verify(file)?, Rdb::Read { .. }))
 }

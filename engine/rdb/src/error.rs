@@ -50,8 +50,10 @@ pub enum Cause {
     Compressed(&'static str),
     #[error("this is not a dump: it starts with neither REDIS nor VALKEY and a version")]
     NotADump,
-    #[error("the format is {0}, and the newest known are REDIS0014 and VALKEY080")]
+    #[error("the format is {0}, and the newest known are REDIS0017 and VALKEY081")]
     NewerVersion(String),
+    #[error("Valkey's compressed envelope has the {0} {1}, which this release does not read")]
+    NewerEnvelope(&'static str, u8),
     #[error("the data is cut short: it ends at byte {len}, before its end mark")]
     Truncated { len: u64 },
     #[error("there is a run of zeros where a key should begin")]
@@ -65,6 +67,9 @@ pub enum Cause {
     UnknownType(u8),
     #[error("{0} of a release candidate, which no released server reads")]
     Candidate(&'static str),
+    /// The problem of an [`Undecoded`](crate::Undecoded) dump.
+    #[error("{0}")]
+    Undecoded(String),
     /// Only under [`ValueReader::limit_expansion`](crate::ValueReader::limit_expansion).
     #[error("a compressed string expands to {0} bytes")]
     Expands(usize),

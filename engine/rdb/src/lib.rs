@@ -24,6 +24,7 @@ mod block_sum;
 pub mod commands;
 pub mod crc64;
 mod element;
+pub mod envelope;
 mod error;
 pub mod exact;
 mod format;
@@ -37,16 +38,21 @@ mod read;
 pub mod salvage;
 pub mod stream;
 pub mod support;
+mod undecoded;
 mod write;
 
 pub use array::MAX_ARRAY_INDEX;
 pub use element::{Element, Text};
 pub use error::{Cause, CopyError, Error, Malformed, WriteError};
 pub use format::{SCRIPT_FIELD, Version};
-pub use model::{ArrayValue, Field, Item, Items, KeyHeader, Kind, Packed, Part};
+pub use model::{ArrayValue, Field, Item, Items, KeyHeader, Kind, OtherKind, Packed, Part};
 pub use module::{ModuleId, ModuleItem};
 pub use read::{
-    Buffered, Checksum, Key, KeyMetadata, Position, RawValue, Reader, Record, Section, Sections,
-    Source, ValueReader,
+    Buffered, Checksum, Command, Key, KeyMetadata, MemberExpiries, Position, RawValue, Reader,
+    Record, Section, Sections, Source, Templates, ValueReader,
 };
-pub use write::{Collection, ItemWriter, StreamWriter, ValueWriter, WriteOptions, Writer, relabel};
+pub use undecoded::{Ending, Tail, Undecoded};
+pub use write::{
+    Collection, ItemWriter, StreamWriter, ValueWriter, WriteOptions, Writer, relabel,
+    relabel_undecoded,
+};

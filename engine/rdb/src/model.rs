@@ -34,6 +34,28 @@ pub enum Kind {
     Stream,
     Array,
     Module(ModuleId),
+    Other(OtherKind),
+}
+
+/// A type that only its own server holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OtherKind {
+    /// Valkey's hash of hashes.
+    PathHash,
+    /// Redis's GCRA rate limiter.
+    Limiter,
+    /// A Roaring bitmap that would be too long as a string. Any other is a [`Kind::String`].
+    HugeBitmap,
+}
+
+impl OtherKind {
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::PathHash => "path hashes",
+            Self::Limiter => "GCRA rate limiters",
+            Self::HugeBitmap => "Roaring bitmaps that are longer than a string of 512 MiB",
+        }
+    }
 }
 
 impl Kind {
@@ -54,6 +76,9 @@ impl std::fmt::Display for Kind {
             Self::Hash => "hash",
             Self::Stream => "stream",
             Self::Array => "array",
+            Self::Other(OtherKind::PathHash) => "pathhash",
+            Self::Other(OtherKind::Limiter) => "gcra",
+            Self::Other(OtherKind::HugeBitmap) => "bitmap",
             Self::Module(module) => return module.fmt(f),
         })
     }
@@ -69,6 +94,9 @@ impl std::fmt::Display for Kind {
 /// | stream | `StreamNode`s, one `StreamMeta`, `StreamGroup`s |
 /// | array | perhaps an `ArrayCursor`, then `ArraySlot`s |
 /// | module | `Module` items |
+/// | path hash | each `Path`, followed by its `PathField`s |
+/// | limiter | one `String`: its time |
+/// | huge bitmap | one `String`: the bitmap in Roaring's portable form |
 ///
 /// A list, set, sorted set or hash may have no parts. Servers leave such a key out.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -83,6 +111,9 @@ pub enum Part<'a> {
     ArrayCursor(u64),
     ArraySlot(u64, ArrayValue<'a>),
     Module(ModuleItem<'a>),
+    Path(Element<'a>),
+    /// A name and a value.
+    PathField(Element<'a>, Element<'a>),
 }
 
 /// One member of a collection.

@@ -42,7 +42,7 @@ impl<'a> Payload<'a> {
     pub fn value(self) -> Result<RawValue<'a>, Error> {
         let (&value_type, bytes) =
             self.body.split_first().ok_or_else(|| Error::new(0, Cause::Empty))?;
-        Ok(RawValue { version: self.version, value_type, offset: 1, bytes })
+        Ok(RawValue { version: self.version, value_type, offset: 1, bytes, surroundings: None })
     }
 
     /// The sources of the libraries in a `FUNCTION DUMP`.

@@ -4,10 +4,12 @@
 //! with the one [`Replayer`]. [`amber_aof::load`] feeds it a log, and
 //! [`Unloadable`](amber_rdb::support::Unloadable) is the one way in which it fails.
 
+mod admission;
 mod dataset;
 mod refusal;
 mod replayer;
 
+pub use admission::needs_converting;
 pub use dataset::{take_effects, write_snapshot, write_snapshot_with_progress};
 pub use refusal::printable;
 pub use replayer::{Replayer, Tally};

@@ -17,9 +17,23 @@ pub(crate) fn of_failure(
         if error.is_for_a_module() { Remedy::RewriteInRedis } else { Remedy::SkipCommands };
     for_databases.unwrap_or_else(|| Unsupported {
         offset: command.offset,
-        problem: printable(error),
+        problem: match purpose_of(command.args[0]).filter(|_| is_unknown) {
+            Some(purpose) => format!("{}, which is for {purpose}", printable(error)),
+            None => printable(error),
+        },
         remedy,
         databases: available.try_into().unwrap_or(u32::MAX),
+    })
+}
+
+/// What a command of Redis 8.12 or Valkey 9.2 does, if AmberKV has no place for that.
+fn purpose_of(name: &[u8]) -> Option<&'static str> {
+    Some(match &name.to_ascii_uppercase()[..] {
+        b"SPEXPIREAT" | b"SPERSIST" | b"SADDEX" => "Redis's TTLs on the members of sets",
+        b"BLESS" => "Redis's never-evict marks",
+        b"BITCONVERT" | b"BITROAROP" => "Redis's Roaring bitmaps",
+        b"PHSET" | b"PHMSET" | b"PHDEL" => "Valkey's path hashes",
+        _ => return None,
     })
 }
 

@@ -13,6 +13,7 @@ use amber_resp::{Identity, Position, parse_i64};
 use amber_store::snapshot::{self, LoadOptions};
 use amber_store::{Coverage, Store};
 
+use crate::admission::admit;
 use crate::dataset::{LOSSLESS_FIELD, header_of, take_effects, write_snapshot};
 use crate::{refusal, unix_millis};
 
@@ -147,10 +148,8 @@ impl Replayer {
             None => Ok(inspected.len),
         }
     }
-}
 
-impl Loader for Replayer {
-    fn load_snapshot(&mut self, bytes: &[u8], expired: Expired) -> Result<u64, Unloadable> {
+    fn load_dump(&mut self, bytes: &[u8], expired: Expired) -> Result<u64, Unloadable> {
         if !self.runs {
             return self.inspect_snapshot(bytes);
         }
@@ -187,6 +186,12 @@ impl Loader for Replayer {
         // A dump that is merged into other data does not rename that.
         self.offer_identity(self.stored_identity);
         Ok(loaded.len)
+    }
+}
+
+impl Loader for Replayer {
+    fn load_snapshot(&mut self, bytes: &[u8], expired: Expired) -> Result<u64, Unloadable> {
+        admit(bytes, |dump| self.load_dump(dump, expired))
     }
 
     /// With fewer databases the dump may load and the log not, which only a crash would show.

@@ -30,6 +30,7 @@ impl ValueKind {
             Saved::Module(module) => {
                 ModuleType::of(module).and_then(|known| Self::named(known.name))
             }
+            Saved::Other(_) => None,
         })
     }
 

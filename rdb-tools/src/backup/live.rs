@@ -11,7 +11,9 @@ use amber_text::{Escaped, Time};
 
 /// A server that does not know one of these says so, and does without it. Valkey sends its own
 /// format, which field TTLs need, only to a replica whose version it knows to read that.
-const WISHES: [[&[u8]; 2]; 3] = [[b"capa", b"eof"], [b"rdb-only", b"1"], [b"version", b"9.1.0"]];
+/// Valkey refuses a replica whose version is too old for its data, and a backup takes any format.
+const WISHES: [[&[u8]; 2]; 3] =
+    [[b"capa", b"eof"], [b"rdb-only", b"1"], [b"version", b"255.255.255"]];
 
 /// A primary pings its replicas every 10 s. One that has been silent for longer may be halted.
 const SILENCE_S: i64 = 15;

@@ -1,15 +1,15 @@
 //! A dump on its way into a backup: whose it is, the time of its data, and its bytes.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::time::UNIX_EPOCH;
 
 use amber_aof::AS_OF_FIELD;
 use amber_backup::snapshot::Facts;
 use amber_backup::{Evidence, Tap, is_clock_doubted};
-use amber_cli::Failure;
+use amber_cli::{Failure, warn};
 use amber_client::Endpoint;
-use amber_convert::{Dump, Origin, require_sound};
-use amber_rdb::{Cause, Error, Reader, Record};
+use amber_convert::{Dump, Origin, require_undamaged};
+use amber_rdb::{Cause, Error, Reader, Record, Tail, Undecoded, envelope};
 use amber_resp::Identity;
 use amber_text::{Time, shown};
 
@@ -28,7 +28,12 @@ pub(super) struct Source<'a> {
 
 enum Body<'a> {
     File(&'a Dump),
-    Sent { bytes: Box<dyn Read + 'a>, sender: Endpoint },
+    /// `start` is how `bytes` begin.
+    Sent {
+        start: Vec<u8>,
+        bytes: Box<dyn Read + 'a>,
+        sender: Box<Endpoint>,
+    },
 }
 
 /// What a dump's aux fields say.
@@ -59,13 +64,16 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn of_live(live: &'a mut Live) -> Result<Self, Failure> {
-        let sender = live.server.endpoint().clone();
-        let (mut stream, mut start) = (live.framing.open(live.server.input()), Vec::new());
-        stream
-            .by_ref()
-            .take(HEADER_LEN)
-            .read_to_end(&mut start)
-            .map_err(|error| sender.lost(&error))?;
+        let sender = Box::new(live.server.endpoint().clone());
+        let mut stream: Box<dyn Read + 'a> = Box::new(live.framing.open(live.server.input()));
+        let mut start = read_start(&mut stream).map_err(|error| sender.lost(&error))?;
+        if envelope::is_envelope(&start) {
+            let packed = BufReader::new(Cursor::new(start).chain(stream));
+            stream =
+                Box::new(envelope::Decoder::new(packed).map_err(|error| refusal(&sender, &error))?);
+            start =
+                read_start(&mut stream).map_err(|error| refusal(&sender, &Error::new(0, error)))?;
+        }
 
         let mut header = Header::of(&start);
         header.evidence.add(live.evidence.clone());
@@ -73,8 +81,8 @@ impl<'a> Source<'a> {
         let is_doubted = is_clock_doubted(live.taken_at, saved_at);
         let taken_at = header.as_of.unwrap_or(live.current_at).min(live.current_at);
         let facts = header.into_facts(sender.to_string(), is_doubted);
-        let bytes = Box::new(Cursor::new(start).chain(stream));
-        Ok(Self { facts, taken_at, body: Body::Sent { bytes, sender } })
+        let bytes = Box::new(Cursor::new(start.clone()).chain(stream));
+        Ok(Self { facts, taken_at, body: Body::Sent { start, bytes, sender } })
     }
 
     pub(super) fn facts(&self) -> &Facts {
@@ -85,35 +93,70 @@ impl<'a> Source<'a> {
         self.taken_at
     }
 
-    /// Writes the dump to `sink`, and fails unless it is sound. `visit` sees each key's name.
+    /// Writes the dump to `sink`, and fails if it is damaged. `visit` sees the name of each key that
+    /// can be decoded.
     pub(super) fn copy(
         self,
         sink: &mut dyn Write,
         visit: &mut dyn FnMut(&[u8]),
     ) -> Result<Facts, Failure> {
-        let Self { facts, body, .. } = self;
-        match body {
+        let Self { mut facts, body, .. } = self;
+        let undecoded = match body {
             Body::File(dump) => {
-                require_sound(dump)?;
-                let read = read_through(dump.bytes(), facts, visit);
-                let facts = read.map_err(|error| dump.failure(&error))?;
+                let undecoded = require_undamaged(dump)?;
+                let read = read_through(dump.bytes(), &mut facts, visit);
+                if undecoded.is_none() {
+                    read.map_err(|error| dump.failure(&error))?;
+                }
                 sink.write_all(dump.bytes())?;
-                Ok(facts)
+                undecoded
             }
-            Body::Sent { bytes, sender } => {
+            Body::Sent { start, bytes, sender } => {
                 let mut has_sink_failed = false;
-                let keep =
-                    |bytes: &[u8]| sink.write_all(bytes).inspect_err(|_| has_sink_failed = true);
-                let read = read_through(Tap(bytes, keep), facts, visit);
-                read.map_err(|error| match error.cause() {
-                    Cause::Io(error) if has_sink_failed => Failure::unable(error),
-                    Cause::Io(error) => sender.lost(error).into(),
-                    _ => Failure::No(format!(
-                        "the snapshot that {sender} sent is not sound, and was not stored: {error}"
-                    )),
-                })
+                let mut tail = Tail::default();
+                let keep = |bytes: &[u8]| {
+                    tail.add(bytes);
+                    sink.write_all(bytes).inspect_err(|_| has_sink_failed = true)
+                };
+                match read_through(Tap(bytes, keep), &mut facts, visit) {
+                    Ok(()) => None,
+                    Err(error) if has_sink_failed => return Err(Failure::unable(error.cause())),
+                    Err(error) => {
+                        let undecoded = Undecoded::in_stream(&start, &error, &tail);
+                        Some(undecoded.ok_or_else(|| refusal(&sender, &error))?)
+                    }
+                }
             }
+        };
+        if let Some(undecoded) = undecoded {
+            let source = &facts.source;
+            warn(format_args!(
+                "note: the snapshot of {source} {}, and is stored as it is",
+                undecoded.caveat()
+            ));
+            facts.undecoded = Some(undecoded.to_string());
         }
+        Ok(facts)
+    }
+}
+
+fn read_start(stream: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    stream.take(HEADER_LEN).read_to_end(&mut start).map(|_| start)
+}
+
+/// Why what a server sent is not stored.
+fn refusal(sender: &Endpoint, error: &Error) -> Failure {
+    let is_too_large =
+        matches!(error.cause(), Cause::Io(cause) if cause.kind() == io::ErrorKind::FileTooLarge);
+    match error.cause() {
+        cause if is_too_large || matches!(cause, Cause::NewerEnvelope(..)) => {
+            Failure::Unable(format!("the snapshot that {sender} sent was not stored: {cause}"))
+        }
+        Cause::Io(cause) if !envelope::is_damage(cause) => sender.lost(cause).into(),
+        _ => Failure::No(format!(
+            "the snapshot that {sender} sent is not sound, and was not stored: {error}"
+        )),
     }
 }
 
@@ -143,22 +186,36 @@ impl Header {
     }
 }
 
-/// Decodes every value, and reads `stream` to its end.
+/// Decodes every value that it can. It reads `stream` to its end all the same, as only the checksum
+/// there tells whether a fault is damage.
 fn read_through(
-    stream: impl Read,
-    mut facts: Facts,
+    mut stream: impl Read,
+    facts: &mut Facts,
     visit: &mut dyn FnMut(&[u8]),
-) -> Result<Facts, Error> {
-    let mut reader = Reader::from_stream(stream)?;
-    while let Some(record) = reader.next_record()? {
-        if let Record::Key(key, value) = record {
-            visit(key.header.name);
-            while value.next_part()?.is_some() {}
-            facts.keys += 1;
+) -> Result<(), Error> {
+    let mut stated_keys = 0_u64;
+    let mut decode = || {
+        let mut reader = Reader::from_stream(&mut stream)?;
+        facts.rdb_version = reader.version().number();
+        while let Some(record) = reader.next_record()? {
+            match record {
+                Record::Key(key, value) => {
+                    visit(key.header.name);
+                    value.verify()?;
+                    facts.keys += 1;
+                }
+                Record::SizeHint { keys, .. } => stated_keys = stated_keys.saturating_add(keys),
+                _ => {}
+            }
         }
+        Ok::<_, Error>(())
+    };
+    let decoded = decode();
+    match &decoded {
+        Ok(()) => {}
+        Err(error) if matches!(error.cause(), Cause::Io(_)) => return decoded,
+        Err(_) => facts.keys = facts.keys.max(stated_keys),
     }
-    facts.rdb_version = reader.version().number();
-    let end = reader.offset();
-    io::copy(&mut reader.into_rest().1, &mut io::sink()).map_err(|error| Error::new(end, error))?;
-    Ok(facts)
+    io::copy(&mut stream, &mut io::sink()).map_err(|error| Error::new(0, error))?;
+    decoded
 }

@@ -65,6 +65,10 @@ impl Digester {
             _ => self.seed.bytes(kind.to_string().as_bytes()),
         };
         let (mut unordered, mut parts) = (0_u64, 0);
+        for (member, at) in value.member_expiries()?.iter().filter(|_| self.with_ttls) {
+            ordered = ordered.bytes(member).expiry(Some(at));
+        }
+        let mut path = self.seed;
         while let Some(part) = value.next_part()? {
             parts += 1;
             let mut add = |item: Item<'_>| match kind {
@@ -75,6 +79,13 @@ impl Digester {
                 Part::Item(item) => add(item),
                 Part::Packed(packed) => packed.items().for_each(add),
                 Part::StreamGroup(group) => unordered = unordered.wrapping_add(self.group(group).0),
+                Part::Path(name) => {
+                    path = self.seed.element(name);
+                    unordered = unordered.wrapping_add(path.0);
+                }
+                Part::PathField(name, text) => {
+                    unordered = unordered.wrapping_add(path.element(name).element(text).0);
+                }
                 other => ordered = in_order(ordered, other),
             }
         }
@@ -120,6 +131,10 @@ fn in_order(digest: Digest, part: Part<'_>) -> Digest {
         Part::Module(ModuleItem::Unsigned(number)) => digest.number(number),
         Part::Module(ModuleItem::Float(number)) => digest.score(number.into()),
         Part::Module(ModuleItem::Double(number)) => digest.score(number),
-        Part::Item(_) | Part::Packed(_) | Part::StreamGroup(_) => digest,
+        Part::Item(_)
+        | Part::Packed(_)
+        | Part::StreamGroup(_)
+        | Part::Path(_)
+        | Part::PathField(..) => digest,
     }
 }

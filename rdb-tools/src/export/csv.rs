@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use amber_cli::CsvCell;
-use amber_rdb::{CopyError, Element, Item, Key, Kind, Part, ValueReader};
+use amber_rdb::{CopyError, Element, Item, Key, Kind, MemberExpiries, Part, ValueReader};
 use amber_resp::FloatText;
 use amber_text::Time;
 
@@ -19,7 +19,15 @@ impl<W: Write> Encoder for CsvRows<W> {
     fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
         let (name, expiry) = (CsvCell(key.header.name), expiry_cell(key.header.expires_at));
         let start = format!("{},{},{name},{expiry}", key.db, key.kind);
-        let mut rows = KeyRows { out: &mut self.0, kind: key.kind, start, count: 0 };
+        let members = value.member_expiries()?;
+        let mut rows = KeyRows {
+            out: &mut self.0,
+            kind: key.kind,
+            start,
+            members,
+            path: String::new(),
+            count: 0,
+        };
         while let Some(part) = value.next_part()? {
             rows.part(part)?;
         }
@@ -35,6 +43,9 @@ struct KeyRows<'a, W> {
     kind: Kind,
     /// The cells that all of the key's rows share.
     start: String,
+    members: MemberExpiries,
+    /// The cell for the path that a path hash is at.
+    path: String,
     count: u64,
 }
 
@@ -50,6 +61,11 @@ impl<W: Write> KeyRows<'_, W> {
             Part::ArraySlot(index, value) => {
                 self.row(index, NOTHING, Element::Bytes(&value.text()), None)
             }
+            Part::Path(path) => {
+                self.path = CsvCell(path.text()).to_string();
+                Ok(())
+            }
+            Part::PathField(name, value) => self.row(self.path.clone(), name, value, None),
             _ => Ok(()),
         }
     }
@@ -59,10 +75,13 @@ impl<W: Write> KeyRows<'_, W> {
             Item::Element(value) if self.kind == Kind::List => {
                 self.row(self.count, NOTHING, value, None)
             }
-            Item::Element(member) => self.row("", NOTHING, member, None),
-            Item::Scored(member, score) => {
-                self.row("", member, Element::Bytes(&FloatText::new(score)), None)
-            }
+            Item::Element(member) => self.row("", NOTHING, member, self.members.get(member)),
+            Item::Scored(member, score) => self.row(
+                "",
+                member,
+                Element::Bytes(&FloatText::new(score)),
+                self.members.get(member),
+            ),
             Item::Field(field) => self.row("", field.name, field.value, field.expires_at),
         }
     }

@@ -9,9 +9,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use amber_cli::{Answer, Failure, Output, Progress};
-use amber_convert::{Dump, Filter, library_name, require_sound};
+use amber_convert::{Dump, Filter, Loss, library_name, require_sound};
 use amber_rdb::commands::{Rebuilder, RespSink};
-use amber_rdb::{CopyError, Key, KeyMetadata, Kind, Reader, Record, ValueReader, crc64};
+use amber_rdb::{
+    Command as StoredCommand, CopyError, Key, KeyMetadata, Kind, ModuleId, Reader, Record,
+    ValueReader, crc64,
+};
 use amber_text::{Counted, Escaped};
 
 use self::csv::CsvRows;
@@ -20,6 +23,7 @@ use crate::json::JsonLines;
 
 /// Past this many, what is left out is counted rather than named.
 const MAX_NAMED: u64 = 100;
+const SLOT_IMPORT: &str = "an unfinished slot import";
 
 /// Write a dump's data as JSON, CSV or commands
 #[derive(clap::Args)]
@@ -34,6 +38,9 @@ pub struct Command {
     /// Replace the file if it exists
     #[arg(long, requires = "output")]
     force: bool,
+    /// With --format resp, accept the loss of what no command rebuilds: modules, slot-imports
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
+    drop: Vec<Loss>,
     #[command(flatten)]
     filter: Filter,
 }
@@ -55,6 +62,9 @@ impl Command {
             let hint = "the output is binary: send it to a file, or to `redis-cli --pipe`";
             return Err(Failure::Unable(hint.into()));
         }
+        if self.format != Format::Resp && !self.drop.is_empty() {
+            return Err(Failure::Unable("--drop is only for --format resp".into()));
+        }
         let dump = self.input.open()?;
         if let Some(path) = path {
             let mut output = Output::create(path, self.force, &[dump.path()])?;
@@ -71,6 +81,9 @@ impl Command {
         if self.format == Format::Resp || !ends_with_its_checksum(dump.bytes()) {
             require_sound(dump)?;
         }
+        if self.format == Format::Resp {
+            self.require_commands_for_all(dump)?;
+        }
         let exporter = Exporter {
             filter: &self.filter,
             left_out: 0.into(),
@@ -82,6 +95,41 @@ impl Command {
         }
         Ok(())
     }
+
+    /// Whoever runs the commands takes exit 0 to mean that they have all of the data.
+    fn require_commands_for_all(&self, dump: &Dump) -> Result<(), Failure> {
+        let unread = |error| dump.failure(&error);
+        let mut reader = Reader::new(dump.bytes()).map_err(unread)?;
+        while let Some(record) = reader.next_record().map_err(unread)? {
+            let (loss, what) = match record {
+                Record::Key(key, value) if key.metadata != KeyMetadata::None => {
+                    if !self.filter.selects(&key, value).map_err(unread)? {
+                        continue;
+                    }
+                    (Loss::Modules, metadata_of(&key))
+                }
+                _ if self.filter.is_active() => continue,
+                Record::ModuleAux(module) => (Loss::Modules, data_of(module)),
+                Record::SlotImport => (Loss::SlotImports, SLOT_IMPORT.into()),
+                _ => continue,
+            };
+            if !self.drop.contains(&loss) {
+                return Err(Failure::Unable(format!(
+                    "nothing was written, as no command rebuilds {what}. Use --format json, or \
+                     accept the loss of such records with --drop {loss}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn metadata_of(key: &Key<'_>) -> String {
+    format!("a module's metadata on \"{:.200}\" in db {}", Escaped(key.header.name), key.db)
+}
+
+fn data_of(module: ModuleId) -> String {
+    format!("data of the module type {module}, outside keys")
 }
 
 fn ends_with_its_checksum(file: &[u8]) -> bool {
@@ -94,8 +142,14 @@ fn ends_with_its_checksum(file: &[u8]) -> bool {
 trait Encoder {
     fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError>;
 
-    /// Whether it writes keys' metadata, and values of any module.
+    /// Whether it writes values of any module.
     const HOLDS_MODULES: bool = false;
+    /// Whether it writes what modules attached to keys.
+    const HOLDS_METADATA: bool = false;
+
+    fn command(&mut self, _command: &StoredCommand) -> io::Result<bool> {
+        Ok(false)
+    }
 
     fn function(&mut self, _source: &[u8]) -> io::Result<bool> {
         Ok(false)
@@ -108,6 +162,11 @@ trait Encoder {
 
 impl<W: Write> Encoder for JsonLines<W> {
     const HOLDS_MODULES: bool = true;
+    const HOLDS_METADATA: bool = true;
+
+    fn command(&mut self, command: &StoredCommand) -> io::Result<bool> {
+        self.command(command).map(|()| true)
+    }
 
     fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
         self.key(key, value)
@@ -123,6 +182,12 @@ impl<W: Write> Encoder for JsonLines<W> {
 }
 
 impl<W: Write> Encoder for Rebuilder<RespSink<W>> {
+    const HOLDS_MODULES: bool = true;
+
+    fn command(&mut self, command: &StoredCommand) -> io::Result<bool> {
+        self.command(command).map(|()| true)
+    }
+
     fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
         self.key(key, value)
     }
@@ -164,7 +229,7 @@ impl Exporter<'_> {
                 })?;
             }
             Format::Resp => {
-                let mut commands = Rebuilder::new(&mut *out);
+                let mut commands = Rebuilder::new(&mut *out).with_idempotency();
                 self.encode(Reader::new(file)?, &mut commands)?;
                 commands.finish()?;
             }
@@ -193,12 +258,17 @@ impl Exporter<'_> {
                 Record::ModuleAux(module) => {
                     let is_written = !keys_only && out.module_aux(reader.module_aux())?;
                     if !is_written {
-                        self.leave_out(format_args!(
-                            "data of the module type {module}, outside keys"
-                        ));
+                        self.leave_out(format_args!("{}", data_of(module)));
                     }
                 }
-                Record::SlotImport => self.leave_out(format_args!("an unfinished slot import")),
+                Record::SlotImport => self.leave_out(format_args!("{SLOT_IMPORT}")),
+                Record::Command(command) => {
+                    let is_written = !keys_only && out.command(command)?;
+                    if !is_written {
+                        let name = Escaped(&command.words[0]);
+                        self.leave_out(format_args!("the command {name:.200} among the keys"));
+                    }
+                }
                 _ => {}
             }
         }
@@ -214,15 +284,14 @@ impl Exporter<'_> {
     ) -> Result<(), CopyError> {
         let (name, db) = (Escaped(key.header.name), key.db);
         match key.kind {
-            _ if E::HOLDS_MODULES => {}
-            Kind::Module(module) if !module.is_vector_set() => {
+            Kind::Module(module) if !E::HOLDS_MODULES && !module.is_vector_set() => {
                 self.leave_out(format_args!(
                     "\"{name:.200}\" in db {db}, of the module type {module}"
                 ));
                 return Ok(());
             }
-            _ if key.metadata != KeyMetadata::None => {
-                self.leave_out(format_args!("a module's metadata on \"{name:.200}\" in db {db}"));
+            _ if !E::HOLDS_METADATA && key.metadata != KeyMetadata::None => {
+                self.leave_out(format_args!("{}", metadata_of(key)));
             }
             _ => {}
         }

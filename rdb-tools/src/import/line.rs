@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use amber_convert::library_name;
 use amber_rdb::payload::Payload;
-use amber_rdb::{KeyHeader, Kind, Version, WriteError, Writer};
+use amber_rdb::{KeyHeader, Kind, OtherKind, Version, WriteError, Writer};
 use amber_text::Escaped;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -20,6 +20,8 @@ const MODULE_AUX_OPCODE: u8 = 247;
 pub(super) enum Refusal {
     Invalid(String),
     Unwritten(io::Error),
+    /// The draft has to be in Valkey's dialect.
+    NeedsValkey,
 }
 
 impl From<&str> for Refusal {
@@ -70,6 +72,10 @@ pub(super) struct Line<'a> {
     expires_at_ms: Option<i64>,
     idle_seconds: Option<u64>,
     frequency: Option<u8>,
+    #[serde(default)]
+    never_evict: bool,
+    #[serde(borrow, default)]
+    member_expiries: Vec<(Bytes<'a>, i64)>,
     #[serde(borrow)]
     module_metadata: Option<Bytes<'a>>,
     #[serde(borrow)]
@@ -87,8 +93,12 @@ enum Type {
     Stream,
     Array,
     Module,
+    Pathhash,
+    Gcra,
+    Bitmap,
     Function,
     ModuleData,
+    Command,
 }
 
 fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<(), D::Error> {
@@ -113,6 +123,14 @@ impl<W: Write> Draft<W> {
     pub(super) fn add(&mut self, line: Line<'_>) -> Result<(), Refusal> {
         let json = line.value.get();
         let needs = match (line.kind, &line.key) {
+            (Type::Pathhash | Type::Command, _) if !self.writer.version().is_valkey() => {
+                return Err(Refusal::NeedsValkey);
+            }
+            (Type::Command, None) => {
+                self.select(line.db)?;
+                self.writer.command(&serde_json::from_str::<Vec<Bytes<'_>>>(json)?)?;
+                Version::VALKEY_9_2
+            }
             (Type::Function, None) => return self.function(&serde_json::from_str(json)?),
             (Type::ModuleData, None) => {
                 let stored = serde_json::from_str(json)?;
@@ -121,10 +139,23 @@ impl<W: Write> Draft<W> {
             (_, None) => return Err("missing field `key`".into()),
             (_, Some(name)) => self.key(&name.0, &line)?,
         };
-        if needs.number() > self.needs.number() {
-            self.needs = needs;
+        self.require(needs)
+    }
+
+    fn require(&mut self, version: Version) -> Result<(), Refusal> {
+        if version.has_redis_8_state() && self.writer.version().is_valkey() {
+            return Err(
+                "only Redis holds this key, and another line has what only Valkey does".into()
+            );
+        }
+        if version.number() > self.needs.number() {
+            self.needs = version;
         }
         Ok(())
+    }
+
+    fn select(&mut self, db: u32) -> Result<(), WriteError> {
+        if self.db.replace(db) == Some(db) { Ok(()) } else { self.writer.select_db(db) }
     }
 
     fn function(&mut self, Bytes(source): &Bytes<'_>) -> Result<(), Refusal> {
@@ -140,25 +171,38 @@ impl<W: Write> Draft<W> {
 
     /// Returns the version that the key needs.
     fn key(&mut self, name: &[u8], line: &Line<'_>) -> Result<Version, Refusal> {
-        if self.db.replace(line.db) != Some(line.db) {
-            self.writer.select_db(line.db)?;
+        self.select(line.db)?;
+        if line.never_evict {
+            self.require(Version::REDIS_8_12)?;
+        }
+        if line.module_metadata.is_some() {
+            self.require(Version::REDIS_8_6)?;
         }
         let Line { expires_at_ms: expires_at, idle_seconds, frequency, .. } = *line;
         let mut out = self.writer.key(KeyHeader { name, expires_at, idle_seconds, frequency })?;
+        if line.never_evict {
+            out = out.never_evicted()?;
+        }
         if let Some(stored) = &line.module_metadata {
             out = out.with_key_metadata(starting_with(METADATA_OPCODE, stored)?);
-            self.needs =
-                if self.needs.has_redis_8_state() { self.needs } else { Version::REDIS_8_6 };
         }
         let json = line.value.get();
         match line.kind {
+            Type::Set if !line.member_expiries.is_empty() => {
+                return value::expiring_set(json, &line.member_expiries, out);
+            }
+            _ if !line.member_expiries.is_empty() => {
+                return Err("only a set can be given `member_expiries`; remove them".into());
+            }
             Type::String => out.string(serde_json::from_str::<Bytes<'_>>(json)?.element())?,
             Type::List => value::list(json, out)?,
             Type::Set => value::set(json, out)?,
             Type::Zset => value::sorted_set(json, out)?,
             Type::Hash => return value::hash(json, out),
             Type::Stream => return value::stream(json, out),
-            Type::Array | Type::Module => {
+            Type::Pathhash => return value::path_hash(json, out),
+            Type::Gcra => return value::limiter(json, out),
+            Type::Array | Type::Module | Type::Bitmap => {
                 let Bytes(payload) = serde_json::from_str(json)?;
                 let raw = Payload::verify(&payload)?.value()?;
                 let mut reader = raw.read()?;
@@ -169,11 +213,14 @@ impl<W: Write> Draft<W> {
                     }
                     (Type::Array, Kind::Array) => Version::REDIS_8_8,
                     (Type::Module, Kind::Module(_)) => Version::REDIS_7_2,
+                    (Type::Bitmap, Kind::Other(OtherKind::HugeBitmap)) => Version::REDIS_8_12,
                     _ => return Err("the payload is of another type".into()),
                 };
                 return Ok(out.verbatim(raw).map(|()| needs)?);
             }
-            Type::Function | Type::ModuleData => return Err("this type has no key".into()),
+            Type::Function | Type::ModuleData | Type::Command => {
+                return Err("this type has no key".into());
+            }
         }
         Ok(Version::REDIS_7_2)
     }

@@ -36,7 +36,8 @@ impl Command {
         }
         let mut output = self.output.create(&[&self.file])?;
         let contents = Contents::open(&self.file, |start| diagnose(without_bom(start)).is_none())?;
-        let json = Json { command: &self, text: without_bom(&contents.bytes) };
+        let text = without_bom(&contents.bytes);
+        let mut json = Json { command: &self, text, version: Version::REDIS_8_12 };
         if let Some(problem) = contents.damage.as_deref().or_else(|| diagnose(json.text)) {
             return Err(Failure::No(format!("{}: {problem}", self.file.display())));
         }
@@ -75,29 +76,36 @@ fn diagnose(text: &[u8]) -> Option<&'static str> {
 struct Json<'a> {
     command: &'a Command,
     text: &'a [u8],
+    /// Of the scratch dump.
+    version: Version,
 }
 
 impl Json<'_> {
     /// The scratch dump, and the oldest usual version that holds all of it.
-    fn draft(&self) -> Result<(File, Version), Failure> {
-        let mut draft = Draft::new(writer(tempfile::tempfile().map_err(no_scratch)?)?);
-        self.write_lines(&mut draft, u64::MAX)?;
+    fn draft(&mut self) -> Result<(File, Version), Failure> {
+        let mut draft =
+            Draft::new(writer(tempfile::tempfile().map_err(no_scratch)?, self.version)?);
+        if self.write_lines(&mut draft, u64::MAX)?.is_none() {
+            self.version = Version::VALKEY_9_2;
+            return self.draft();
+        }
         let version = draft.needs;
         Ok((draft.writer.finish().map_err(scratch_failure)?, version))
     }
 
     /// Where the line begins that became the scratch dump's byte `offset`.
     fn place_of(&self, offset: u64) -> usize {
-        let again = writer(std::io::sink()).map(Draft::new);
-        again.and_then(|mut draft| self.write_lines(&mut draft, offset)).unwrap_or(0)
+        let again = writer(std::io::sink(), self.version).map(Draft::new);
+        again.and_then(|mut draft| self.write_lines(&mut draft, offset)).ok().flatten().unwrap_or(0)
     }
 
-    /// Stops once the draft is longer than `until`, and returns where the last line began.
+    /// Stops once the draft is longer than `until`, and returns where the last line began. `None`
+    /// if a line needs a draft in Valkey's dialect.
     fn write_lines(
         &self,
         draft: &mut Draft<impl std::io::Write>,
         until: u64,
-    ) -> Result<usize, Failure> {
+    ) -> Result<Option<usize>, Failure> {
         let progress = Progress::new(self.text.len() as u64);
         let mut lines = serde_json::Deserializer::from_slice(self.text).into_iter::<Line<'_>>();
         let mut start = 0;
@@ -109,10 +117,11 @@ impl Json<'_> {
             match line.map_err(Refusal::from).and_then(|line| draft.add(line)) {
                 Ok(()) => {}
                 Err(Refusal::Invalid(why)) => return Err(self.refusal(start, why)),
+                Err(Refusal::NeedsValkey) => return Ok(None),
                 Err(Refusal::Unwritten(error)) => return Err(no_scratch(error)),
             }
         }
-        Ok(start)
+        Ok(Some(start))
     }
 
     fn refusal(&self, place: usize, why: impl Display) -> Failure {
@@ -122,8 +131,8 @@ impl Json<'_> {
     }
 }
 
-fn writer<W: std::io::Write>(sink: W) -> Result<Writer<W>, Failure> {
-    let options = WriteOptions { version: Version::REDIS_8_8, ..WriteOptions::default() };
+fn writer<W: std::io::Write>(sink: W, version: Version) -> Result<Writer<W>, Failure> {
+    let options = WriteOptions { version, ..WriteOptions::default() };
     Writer::new(sink, options).map_err(scratch_failure)
 }
 

@@ -1,5 +1,6 @@
 //! The values of lines. Collections get the plain encodings, which a server packs as it loads.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use amber_rdb::listpack::ListpackBuilder;
@@ -22,6 +23,39 @@ pub(super) fn list<W: Write>(json: &str, out: Out<'_, W>) -> Result<(), Refusal>
 
 pub(super) fn set<W: Write>(json: &str, out: Out<'_, W>) -> Result<(), Refusal> {
     elements(Collection::Set, json, out)
+}
+
+/// Returns the version that it needs.
+pub(super) fn expiring_set<W: Write>(
+    json: &str,
+    expiries: &[(Bytes<'_>, i64)],
+    out: Out<'_, W>,
+) -> Result<Version, Refusal> {
+    let all: Vec<Bytes<'_>> = serde_json::from_str(json)?;
+    let earliest = expiries.iter().map(|&(_, at)| at).min().unwrap_or(0);
+    let mut unused: HashMap<&[u8], i64> =
+        expiries.iter().map(|(member, at)| (member.as_ref(), *at)).collect();
+    let mut items = out.begin_items(Collection::ExpiringSet { earliest }, all.len())?;
+    for member in &all {
+        items.push_member(member.element(), unused.remove(member.as_ref()))?;
+    }
+    if !unused.is_empty() {
+        return Err("`member_expiries` names a member that the set does not have".into());
+    }
+    Ok(items.finish().map(|()| Version::REDIS_8_12)?)
+}
+
+/// Returns the version that it needs.
+pub(super) fn path_hash<W: Write>(json: &str, out: Out<'_, W>) -> Result<Version, Refusal> {
+    let paths: Vec<(Bytes<'_>, Vec<(Bytes<'_>, Bytes<'_>)>)> = serde_json::from_str(json)?;
+    Ok(out.path_hash(&paths).map(|()| Version::VALKEY_9_2)?)
+}
+
+/// Returns the version that it needs.
+pub(super) fn limiter<W: Write>(json: &str, out: Out<'_, W>) -> Result<Version, Refusal> {
+    let time = serde_json::from_str::<Bytes<'_>>(json)?.element().as_int();
+    out.limiter(time.ok_or("a limiter's value is a whole number")?)?;
+    Ok(Version::REDIS_8_10)
 }
 
 fn elements<W: Write>(collection: Collection, json: &str, out: Out<'_, W>) -> Result<(), Refusal> {

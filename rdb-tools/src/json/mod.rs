@@ -5,7 +5,9 @@ mod text;
 
 use std::io::{self, Write};
 
-use amber_rdb::{CopyError, Item, Key, Kind, Part, ValueReader, payload};
+use amber_rdb::{
+    Command, CopyError, Item, Key, Kind, MemberExpiries, OtherKind, Part, ValueReader, payload,
+};
 
 use self::model::{Group, Idempotency};
 use self::text::JsonText;
@@ -40,6 +42,15 @@ impl<W: Write> JsonLines<W> {
         Ok(())
     }
 
+    pub(crate) fn command(&mut self, command: &Command) -> io::Result<()> {
+        self.text.raw(r#"{"v":1,"db":"#).integer(command.db).raw(r#","type":"command","value":["#);
+        for word in &command.words {
+            self.text.bytes(word)?.raw(",");
+        }
+        self.text.end_list().raw("}\n");
+        Ok(())
+    }
+
     pub(crate) fn key(
         &mut self,
         key: &Key<'_>,
@@ -48,9 +59,10 @@ impl<W: Write> JsonLines<W> {
         if key.kind.is_collection() && value.parts_hint() == 0 {
             return Ok(());
         }
-        self.header(key, value.key_metadata())?;
+        let members = value.member_expiries()?;
+        self.header(key, value.key_metadata(), &members)?;
         match key.kind {
-            Kind::String => {
+            Kind::String | Kind::Other(OtherKind::Limiter) => {
                 if let Some(Part::String(string)) = value.next_part()? {
                     self.text.element(string)?;
                 }
@@ -61,7 +73,8 @@ impl<W: Write> JsonLines<W> {
                 self.text.end_list();
             }
             Kind::Stream => self.stream(value)?,
-            Kind::Array | Kind::Module(_) => {
+            Kind::Other(OtherKind::PathHash) => self.path_hash(value)?,
+            Kind::Array | Kind::Module(_) | Kind::Other(OtherKind::HugeBitmap) => {
                 self.text.hex(&payload::dump_raw(value.raw()?))?;
             }
         }
@@ -70,7 +83,12 @@ impl<W: Write> JsonLines<W> {
     }
 
     #[inline]
-    fn header(&mut self, key: &Key<'_>, metadata: &[u8]) -> io::Result<()> {
+    fn header(
+        &mut self,
+        key: &Key<'_>,
+        metadata: &[u8],
+        members: &MemberExpiries,
+    ) -> io::Result<()> {
         let text = &mut self.text;
         text.raw(r#"{"v":1,"db":"#).integer(key.db).raw(r#","key":"#).bytes(key.header.name)?;
         match key.kind {
@@ -81,6 +99,7 @@ impl<W: Write> JsonLines<W> {
             Kind::Hash => text.raw(r#","type":"hash""#),
             Kind::Stream => text.raw(r#","type":"stream""#),
             Kind::Array => text.raw(r#","type":"array""#),
+            Kind::Other(_) => text.raw(r#","type":"#).bytes(key.kind.to_string().as_bytes())?,
             Kind::Module(module) => {
                 text.raw(r#","type":"module","module":"#).bytes(&module.name())?
             }
@@ -93,6 +112,16 @@ impl<W: Write> JsonLines<W> {
         }
         if let Some(frequency) = key.header.frequency {
             text.raw(r#","frequency":"#).integer(frequency);
+        }
+        if key.is_never_evicted {
+            text.raw(r#","never_evict":true"#);
+        }
+        if !members.is_empty() {
+            text.raw(r#","member_expiries":["#);
+            for (member, at) in members.iter() {
+                text.raw("[").bytes(member)?.raw(",").integer(at).raw("],");
+            }
+            text.end_list();
         }
         if !metadata.is_empty() {
             text.raw(r#","module_metadata":"#).hex(metadata)?;
@@ -117,6 +146,31 @@ impl<W: Write> JsonLines<W> {
                 text.raw("],")
             }
         };
+        Ok(())
+    }
+
+    fn path_hash(&mut self, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
+        let text = self.text.raw("[");
+        let mut is_in_path = false;
+        while let Some(part) = value.next_part()? {
+            match part {
+                Part::Path(path) => {
+                    if is_in_path {
+                        text.end_list().raw("],");
+                    }
+                    is_in_path = true;
+                    text.raw("[").element(path)?.raw(",[");
+                }
+                Part::PathField(name, value) => {
+                    text.raw("[").element(name)?.raw(",").element(value)?.raw("],");
+                }
+                _ => {}
+            }
+        }
+        if is_in_path {
+            text.end_list().raw("]");
+        }
+        text.end_list();
         Ok(())
     }
 

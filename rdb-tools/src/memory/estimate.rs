@@ -15,7 +15,7 @@ const USUAL_KEYS: u64 = 100_000;
 #[command(about = None, long_about = None)]
 pub(crate) struct ServerChoice {
     /// Estimate memory for this server, not for the one that wrote the dump
-    #[arg(long = "as", value_name = "TARGET", ignore_case = true)]
+    #[arg(long = "as", value_name = "TARGET")]
     target: Option<Target>,
 }
 

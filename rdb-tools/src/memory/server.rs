@@ -31,8 +31,8 @@ impl Server {
                 11 => Self::Redis((7, 2)),
                 12 => Self::Redis((7, 4)),
                 13 => Self::Redis((8, 6)),
-                14 => Self::Redis((8, 8)),
-                _ => Self::Valkey((9, 1)),
+                _ if format.is_valkey() => Self::Valkey((9, 1)),
+                _ => Self::Redis((8, 8)),
             },
         }
     }
@@ -48,12 +48,8 @@ impl Server {
 impl From<Target> for Server {
     fn from(target: Target) -> Self {
         match target {
-            Target::Redis62 => Self::Redis((6, 2)),
-            Target::Redis70 => Self::Redis((7, 0)),
-            Target::Redis72 => Self::Redis((7, 2)),
-            Target::Redis74 => Self::Redis((7, 4)),
-            Target::Redis88 => Self::Redis((8, 8)),
-            Target::Valkey91 => Self::Valkey((9, 1)),
+            Target::Redis(release) => Self::Redis(release),
+            Target::Valkey(release) => Self::Valkey(release),
             Target::Amberkv => Self::AmberKv,
         }
     }

@@ -46,7 +46,8 @@ pub(super) fn measure(
         Kind::Set | Kind::SortedSet | Kind::Hash => collection(layout, value)?,
         Kind::Stream => stream(layout, value)?,
         Kind::Array => array(layout, value)?,
-        Kind::Module(_) => module(value)?,
+        Kind::Module(_) => as_saved("module", value)?,
+        Kind::Other(_) => as_saved("other", value)?,
     };
     footprint.bytes += layout.key(key);
     Ok(footprint)
@@ -226,15 +227,20 @@ fn array(layout: &dyn Layout, value: &mut Value<'_>) -> Result<Footprint, Error>
     Ok(array)
 }
 
-/// Only the module knows its layout, so this is the size of what it saved.
-fn module(value: &mut Value<'_>) -> Result<Footprint, Error> {
-    let mut module = Footprint { encoding: "module", ..Footprint::default() };
+/// Only its module or its server knows its layout, so this is the size of what that saved.
+fn as_saved(encoding: &'static str, value: &mut Value<'_>) -> Result<Footprint, Error> {
+    let mut module = Footprint { encoding, ..Footprint::default() };
     while let Some(part) = value.next_part()? {
         module.elements += 1;
         module.bytes += match part {
-            Part::Module(ModuleItem::String(text)) => {
+            Part::Module(ModuleItem::String(text)) | Part::String(text) | Part::Path(text) => {
                 module.see(text);
                 text.text_len() as u64
+            }
+            Part::PathField(name, text) => {
+                module.see(name);
+                module.see(text);
+                (name.text_len() + text.text_len()) as u64
             }
             _ => 8,
         };

@@ -9,10 +9,11 @@ use amber_backup::BackupKind;
 use amber_cli::tell_of_better_backup;
 use amber_cli::{
     Answer, Failure, FolderArgs, NewFolder, Output, Unchanged, print_report, restore_config,
-    tell_of_restored_config,
+    tell_of_restored_config, warn,
 };
-use amber_convert::{Changes, Dump, Filter, Fit, is_command, require_sound, version_of};
-use amber_rdb::Version;
+use amber_convert::{Changes, Dump, Filter, Fit, is_command, require_undamaged, version_of};
+use amber_rdb::support::Needs;
+use amber_rdb::{Undecoded, Version};
 use amber_store::snapshot::inspect;
 use amber_text::{Counted, Time, shown};
 use serde::Serialize;
@@ -60,6 +61,9 @@ struct Restored {
     as_of: Option<Time>,
     /// Those of the keys that a server will drop.
     expired_since: u64,
+    /// Why the dump could not be decoded, if so. The counts are then of the keys before that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undecoded: Option<String>,
     #[serde(flatten)]
     fit: Fit,
     #[serde(skip)]
@@ -120,8 +124,11 @@ impl Command {
         dump: &Dump,
         chosen: Option<&Chosen>,
     ) -> Result<Restored, Failure> {
-        require_sound(dump)?;
-        let len = inspect(dump.bytes()).map_err(|error| dump.failure(&error))?.len;
+        let undecoded = require_undamaged(dump)?;
+        let len = match &undecoded {
+            Some(undecoded) => undecoded.ending.len,
+            None => inspect(dump.bytes()).map_err(|error| dump.failure(&error))?.len,
+        };
         if is_command(&dump.bytes()[len as usize..]) {
             return Err(Failure::Unable(format!(
                 "{0} is a log that begins with a dump, and its commands would be lost. Use \
@@ -132,27 +139,49 @@ impl Command {
         let taken_at = chosen.and_then(|chosen| chosen.time_of(dump));
         let mut output = Output::create(&folder.dump_path(), false, &[])?;
         output.make_private()?;
-        self.changes.write(dump, len, moment_of(dump.saved_at(), taken_at), &mut output)?;
+        match &undecoded {
+            Some(undecoded) => self.changes.write_undecoded(dump, undecoded, &mut output)?,
+            None => {
+                self.changes.write(dump, len, moment_of(dump.saved_at(), taken_at), &mut output)?
+            }
+        }
         output.commit()?;
 
         let place = folder.folder();
         let written = open_dump(&folder.dump_path())?;
-        let needs = inspect(written.bytes()).map_err(|error| written.failure(&error))?.needs;
+        let needs = match undecoded {
+            Some(_) => Needs::default(),
+            None => inspect(written.bytes()).map_err(|error| written.failure(&error))?.needs,
+        };
         place.require_databases(needs.databases())?;
         let (mut keys, mut expired_since, Time(now)) = (0, 0, Time::now());
-        for_each_name(&written, &Filter::default(), |key| {
+        let counted = for_each_name(&written, &Filter::default(), |key| {
             keys += 1;
             expired_since += u64::from(key.header.expires_at.is_some_and(|at| at < now));
             Ok(())
-        })?;
+        });
+        match &undecoded {
+            Some(undecoded) => warn(format_args!(
+                "note: {} {}. Only the server that wrote it, or one like it, will start on it",
+                shown(dump.path()),
+                undecoded.caveat()
+            )),
+            None => counted?,
+        }
+        let version = version_of(&written)?;
         Ok(Restored {
             output: shown(&place.path),
             source: shown(dump.path()),
             keys,
             as_of: dump.saved_at(),
             expired_since,
-            fit: Fit::new(&needs, &place.path.join(&place.names.dump)),
-            version: version_of(&written)?,
+            fit: Fit::new(
+                &needs,
+                undecoded.is_none().then_some(version),
+                &place.path.join(&place.names.dump),
+            ),
+            undecoded: undecoded.as_ref().map(Undecoded::to_string),
+            version,
         })
     }
 }
@@ -167,7 +196,8 @@ fn moment_of(saved_at: Option<Time>, taken_at: Option<Time>) -> Option<Time> {
 
 impl fmt::Display for Restored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Wrote {}: {}", self.output, Counted(self.keys, "key"))?;
+        let bound = if self.undecoded.is_some() { "not decoded, at least " } else { "" };
+        write!(f, "Wrote {}: {bound}{}", self.output, Counted(self.keys, "key"))?;
         self.as_of.iter().try_for_each(|time| write!(f, " as of {time}"))?;
         writeln!(f, ", from {}.", self.source)?;
         writeln!(

@@ -65,6 +65,8 @@ pub struct Summary {
     keys: u64,
     functions: u64,
     fields_with_ttl: u64,
+    members_with_ttl: u64,
+    never_evicted_keys: u64,
     /// The module types that have data outside keys.
     module_data: Vec<String>,
     #[serde(flatten)]
@@ -130,6 +132,8 @@ struct Census {
     origin: Origin,
     functions: u64,
     fields_with_ttl: u64,
+    members_with_ttl: u64,
+    never_evicted_keys: u64,
     module_data: Vec<String>,
     needs: Needs,
     databases: BTreeMap<u32, Database>,
@@ -144,6 +148,8 @@ impl Census {
         Self {
             functions: 0,
             fields_with_ttl: 0,
+            members_with_ttl: 0,
+            never_evicted_keys: 0,
             module_data: Vec::new(),
             needs: Needs::default(),
             databases: BTreeMap::new(),
@@ -160,6 +166,7 @@ impl Census {
         if items == 0 && key.kind.is_collection() {
             return Ok(());
         }
+        self.never_evicted_keys += u64::from(key.is_never_evicted);
         let bytes = value.offset() - key.offset;
         let database = self.databases.entry(key.db).or_default();
         database.database = key.db;
@@ -179,6 +186,10 @@ impl Census {
     }
 
     fn count_items(&mut self, value: &mut ValueReader<&[u8]>) -> Result<u64, Error> {
+        if value.kind() == Kind::String {
+            return value.verify().map(|()| 0);
+        }
+        self.members_with_ttl += value.member_expiries()?.iter().count() as u64;
         let has_ttl = |item: &Item<'_>| item.expires_at().is_some();
         let mut items = 0;
         while let Some(part) = value.next_part()? {
@@ -193,7 +204,7 @@ impl Census {
                 }
                 Part::Packed(packed) => packed.len() as u64,
                 Part::StreamMeta(meta) => meta.length,
-                Part::ArraySlot(..) => 1,
+                Part::ArraySlot(..) | Part::Path(_) => 1,
                 _ => 0,
             };
         }
@@ -221,8 +232,10 @@ impl Census {
             keys: types.iter().map(|row| row.tally.keys).sum(),
             functions: self.functions,
             fields_with_ttl: self.fields_with_ttl,
+            members_with_ttl: self.members_with_ttl,
+            never_evicted_keys: self.never_evicted_keys,
             module_data: self.module_data,
-            fit: Fit::new(&self.needs, dump.path()),
+            fit: Fit::new(&self.needs, Some(reader.version()), dump.path()),
             databases: self.databases.into_values().collect(),
             types,
             largest_keys: self.largest_keys.finish(),

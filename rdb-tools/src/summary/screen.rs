@@ -57,6 +57,12 @@ impl Summary {
         if self.fields_with_ttl > 0 {
             holds.push(format!("{} with a TTL", Counted(self.fields_with_ttl, "hash field")));
         }
+        if self.members_with_ttl > 0 {
+            holds.push(format!("{} with a TTL", Counted(self.members_with_ttl, "member")));
+        }
+        if self.never_evicted_keys > 0 {
+            holds.push(Counted(self.never_evicted_keys, "never-evict mark").to_string());
+        }
         if self.functions > 0 {
             let noun = if self.functions == 1 { "library" } else { "libraries" };
             holds.push(format!("{} function {noun}", Count(self.functions)));

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use amber_disk::{DiskError, File, folder_of};
+use amber_rdb::Cause;
 use amber_rdb::salvage::{Salvage, Suspects};
 use amber_rdb::support::Unloadable;
 
@@ -48,6 +49,14 @@ impl Job<'_> {
 
     fn try_rdb(&mut self, file: &dyn File) -> Result<Rdb, RepairError> {
         if self.keeper.options.untried {
+            // What looks like damage in a version that we do not know may be none.
+            let unknown =
+                RdbInfo::read(file, file.size()?)?.version.filter(|found| !found.is_known());
+            if let Some(version) = unknown {
+                return Err(
+                    base::unsupported(file, &Cause::NewerVersion(version.to_string())).into()
+                );
+            }
             return Ok(Rdb::verify(file)?);
         }
         match self.keeper.data.load_snapshot(&file.map()?, Expired::Keep) {

@@ -52,9 +52,13 @@ impl Visitor for Ignore {
     fn commands(&mut self, _: &Run<'_>) -> Result<(), DiskError> {
         Ok(())
     }
+
+    fn rdb(&mut self, file: &dyn File) -> Result<Rdb, DiskError> {
+        Ok(Rdb::inspect_or_pass(file, |_, _| {})?.0)
+    }
 }
 
-/// The verdict alone.
+/// The verdict alone. A base that cannot be decoded is judged by its checksum.
 pub fn check(disk: &dyn Disk, source: &Source) -> Result<Report, DiskError> {
     scan(disk, source, &mut Ignore)
 }

@@ -3,8 +3,6 @@
 use std::path::Path;
 
 use amber_aof::{Fault, FileNames, Predecessor, Rule, SegmentId, Source, Verdict};
-use amber_rdb::Reader;
-use amber_rdb::support::is_foreign_format;
 
 use crate::support::{ID, OTHER_ID, Segment, base, commands, disk_with, flip, scan_folder};
 
@@ -100,10 +98,7 @@ fn a_broken_chain_is_damage() {
 #[test]
 fn a_flipped_bit_or_cut_in_an_rdb_base_is_damage() {
     let (base, first) = (base(Some(ID)), segment(ID, None).bytes);
-    // Nothing can be said of the rest once the header names a newer version.
-    let is_newer =
-        |base: &[u8]| Reader::new(base).is_err_and(|error| is_foreign_format(error.cause()));
-    let flipped = (0..base.len() * 8).map(|bit| flip(&base, bit)).filter(|base| !is_newer(base));
+    let flipped = (0..base.len() * 8).map(|bit| flip(&base, bit));
     for broken in flipped.chain((0..base.len()).map(|len| base[..len].to_vec())) {
         let found = damage(&broken, &[&first]);
         assert!(matches!(&found, Some((file, ..)) if file == "base.rdb"), "{found:?}");

@@ -60,7 +60,11 @@ pub struct Facts {
     pub source: String,
     pub writer: Option<String>,
     pub rdb_version: u16,
+    /// Of a dump that was not decoded, there are at least so many.
     pub keys: u64,
+    /// Why not all of it could be decoded, if so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undecoded: Option<String>,
     /// What the dump and its server say of themselves, for the [`Lineage`].
     #[serde(skip)]
     pub evidence: Evidence,
@@ -116,14 +120,17 @@ impl Backup {
         lineage.evidence.ids.extend(shards.iter().map(|shard| shard.node_id.clone()));
         lineage.evidence.is_whole_cluster = !shards.is_empty();
         let keys_of = |shard: &Shard| (shard.slots.to_string(), shard.snapshot.facts.keys);
+        let snapshots = self.contents.snapshots();
+        let is_counted = snapshots.iter().all(|snapshot| snapshot.facts.undecoded.is_none());
         let address = self.contents.source().to_owned();
         Described {
             history: lineage.history.clone().unwrap_or_else(|| address.clone()),
             lineage,
             address,
             extent: Extent {
-                keys: Some(self.contents.keys()),
-                shards: shards.iter().map(keys_of).collect(),
+                keys: is_counted.then(|| self.contents.keys()),
+                bytes: snapshots.iter().fold(0, |bytes, one| one.dump_size.saturating_add(bytes)),
+                shards: shards.iter().filter(|_| is_counted).map(keys_of).collect(),
                 ..Extent::default()
             },
             runs: None,
@@ -177,6 +184,9 @@ impl Snapshot {
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (keys, size) = (Counted(self.facts.keys, "key"), Size(self.size));
+        if self.facts.undecoded.is_some() {
+            write!(f, "not decoded, at least ")?;
+        }
         write!(f, "{keys} in {size}, from {}", Escaped(&self.facts.source))
     }
 }

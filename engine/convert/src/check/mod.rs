@@ -9,7 +9,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, io, iter, thread};
 
-use amber_rdb::{Error, Key, Kind, Part, Reader, Record, Section, Sections, ValueReader, Version};
+use amber_rdb::{
+    Error, Key, Kind, Part, Reader, Record, Section, Sections, Undecoded, ValueReader, Version,
+};
 use amber_store::snapshot::{Libraries, verify_module_value};
 
 use self::findings::Findings;
@@ -33,7 +35,7 @@ struct ScratchError(io::Error);
 /// Why checking ends early.
 enum Stop {
     Read(Error),
-    Repeat(Problem),
+    Repeat(Box<Problem>),
     Scratch(io::Error),
 }
 
@@ -54,7 +56,7 @@ pub fn check(dump: &Dump) -> Result<Report, crate::Error> {
     let problem = match check_all(dump, &mut findings) {
         Ok(()) => None,
         Err(Stop::Read(error)) => Some(Problem::new(dump, &error)),
-        Err(Stop::Repeat(problem)) => Some(problem),
+        Err(Stop::Repeat(problem)) => Some(*problem),
         Err(Stop::Scratch(error)) => {
             return Err(crate::Error::Unable(ScratchError(error).to_string()));
         }
@@ -64,15 +66,29 @@ pub fn check(dump: &Dump) -> Result<Report, crate::Error> {
 
 /// For a command that must not pass damage on. Returns the dump's version.
 pub fn require_sound(dump: &Dump) -> Result<Version, crate::Error> {
+    match problem_in(dump)? {
+        Some(problem) => Err(problem.into_error(dump)),
+        None => Ok(Reader::new(dump.bytes())?.version()),
+    }
+}
+
+/// The same for a command that can do without decoding the dump. Tells if it has to.
+pub fn require_undamaged(dump: &Dump) -> Result<Option<Undecoded>, crate::Error> {
+    match problem_in(dump)? {
+        Some(Problem { undecoded: Some(undecoded), .. }) => Ok(Some(undecoded)),
+        Some(problem) => Err(problem.into_error(dump)),
+        None => Ok(None),
+    }
+}
+
+fn problem_in(dump: &Dump) -> Result<Option<Problem>, crate::Error> {
     let report = check(dump)?;
     let trailer = report.seal().and_then(|seal| seal.trailer());
-    if let Some(problem) = report.into_problem() {
-        return Err(problem.into_error(dump));
-    }
-    if let Some(trailer) = trailer {
+    let problem = report.into_problem();
+    if let Some(trailer) = trailer.filter(|_| problem.is_none()) {
         dump.observer().note(format_args!("{trailer}"));
     }
-    Ok(Reader::new(dump.bytes())?.version())
+    Ok(problem)
 }
 
 /// Leaves in `findings` what lies before the first problem.
@@ -80,7 +96,7 @@ fn check_all(dump: &Dump, findings: &mut Findings) -> Result<(), Stop> {
     let shared = SharedState {
         sections: Mutex::new(Sections::new(dump.bytes(), SECTION_LEN)?),
         failed: AtomicBool::new(false),
-        repeats: Repeats::new(dump.bytes()),
+        repeats: Repeats::new(dump),
         keys: Mutex::default(),
         libraries: Mutex::default(),
         progress: dump.progress(),
@@ -200,6 +216,9 @@ impl Worker<'_, '_> {
     #[inline]
     fn check_value(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<bool, Stop> {
         verify_module_value(value)?;
+        if key.kind == Kind::String {
+            return Ok(value.verify().map(|()| true)?);
+        }
         let mut exists = !key.kind.is_collection();
         while let Some(part) = value.next_part()? {
             exists = true;

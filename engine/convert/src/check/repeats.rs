@@ -3,20 +3,20 @@
 
 use std::collections::HashSet;
 
-use amber_rdb::{Item, Key, Kind, Position, Reader, Record};
+use amber_rdb::{Item, Key, Kind, Reader, Record};
 use amber_text::Escaped;
 
 use super::{Fingerprints, Stop};
-use crate::Problem;
+use crate::{Dump, Problem};
 
 pub(super) struct Repeats<'a> {
-    file: &'a [u8],
+    dump: &'a Dump,
     hasher: ahash::RandomState,
 }
 
 impl<'a> Repeats<'a> {
-    pub(super) fn new(file: &'a [u8]) -> Self {
-        Self { file, hasher: ahash::RandomState::new() }
+    pub(super) fn new(dump: &'a Dump) -> Self {
+        Self { dump, hasher: ahash::RandomState::new() }
     }
 
     #[inline]
@@ -35,7 +35,7 @@ impl<'a> Repeats<'a> {
             return Ok(());
         }
         let mut seen = HashSet::new();
-        let mut reader = Reader::new(self.file)?;
+        let mut reader = Reader::new(self.dump.bytes())?;
         while let Some(record) = reader.next_record()? {
             if let Record::Key(key, value) = record
                 && suspects.contains(&self.of_key(&key))
@@ -44,7 +44,7 @@ impl<'a> Repeats<'a> {
             {
                 let (name, db) = (Escaped(key.header.name), key.db);
                 let what = format_args!("the key \"{name:.200}\" of database {db}");
-                return Err(Stop::Repeat(Problem::repeat(key.offset, what)));
+                return Err(Stop::Repeat(Problem::repeat(key.offset, what).into()));
             }
         }
         Ok(())
@@ -59,9 +59,7 @@ impl<'a> Repeats<'a> {
         if suspects.is_empty() {
             return Ok(());
         }
-        let version = Reader::new(self.file)?.version();
-        let from = Position { version, offset: key.offset, db: key.db, keys: 0, crc: None };
-        let mut reader = Reader::resume(self.file, from, None);
+        let mut reader = self.dump.reader_at(key.db, key.offset)?;
         let Some(Record::Key(_, value)) = reader.next_record()? else {
             unreachable!("a key was read at this offset");
         };
@@ -74,7 +72,7 @@ impl<'a> Repeats<'a> {
             let noun = if key.kind == Kind::Hash { "field" } else { "member" };
             let (text, name) = (Escaped(text), Escaped(key.header.name));
             let what = format_args!("the {noun} \"{text:.200}\" of the key \"{name:.200}\"");
-            Err(Stop::Repeat(Problem::repeat(key.offset, what)))
+            Err(Stop::Repeat(Problem::repeat(key.offset, what).into()))
         })
     }
 }

@@ -45,7 +45,7 @@ impl Report {
             functions: findings.functions,
             highest_database: findings.highest_db,
             seal: findings.checksum.map(|sum| Seal::new(dump, end, sum, verified_blocks)),
-            fit: Fit::new(&findings.needs, dump.path()),
+            fit: Fit::new(&findings.needs, findings.version, dump.path()),
             problem,
             intact_bytes: findings.verified_offset.filter(|_| stopped_reading),
         }
@@ -64,7 +64,11 @@ impl Report {
     }
 
     fn write_problem(&self, f: &mut fmt::Formatter<'_>, problem: &Problem) -> fmt::Result {
-        let verdict = if self.verdict == Verdict::Damaged { "DAMAGED" } else { "unreadable" };
+        let verdict = match self.verdict {
+            Verdict::Damaged => "DAMAGED",
+            Verdict::Unsupported => "unsupported",
+            _ => "unreadable",
+        };
         writeln!(f, "{}: {verdict}: {}.", self.file, problem.message)?;
         if self.keys > 0 {
             writeln!(f, "Read before the problem showed: {}.", Counted(self.keys, "key"))?;

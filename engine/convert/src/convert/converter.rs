@@ -4,14 +4,14 @@ use std::io::Write;
 
 use amber_rdb::support::{DEFAULT_DATABASES, Foreign};
 use amber_rdb::{
-    CopyError, Element, Key, KeyHeader, KeyMetadata, Kind, Reader, Record, ValueReader,
+    CopyError, Element, Key, KeyHeader, KeyMetadata, Kind, OtherKind, Reader, Record, ValueReader,
     ValueWriter, Version, WriteError, WriteOptions, Writer,
 };
 use amber_resp::Identity;
 use amber_text::{Escaped, Time};
 
 use super::losses::Losses;
-use super::value::{Clock, Collected, StreamSurvey};
+use super::value::{Clock, Collected, StreamSurvey, write_whole};
 use super::{Options, Ttl, Whole};
 use crate::{Dump, Error, Loss, Observer, Target, library_name};
 
@@ -48,7 +48,9 @@ impl<W: Write> Sink<W> {
     ) -> Result<ValueWriter<'a, W>, WriteError> {
         self.select(key.db)?;
         self.keys += 1;
-        Ok(self.writer.key(key.header)?.with_key_metadata(metadata))
+        let value = self.writer.key(key.header)?;
+        let value = if key.is_never_evicted { value.never_evicted()? } else { value };
+        Ok(value.with_key_metadata(metadata))
     }
 
     pub fn finish(self) -> Result<W, Error> {
@@ -67,6 +69,8 @@ pub struct Converter<'a> {
     moment: Option<Time>,
     identity: Option<Identity>,
     notes_expired_keys: bool,
+    /// Valkey's commands among the keys were meant for the whole of the data, as it was saved.
+    keeps_commands: bool,
     losses: Losses,
 }
 
@@ -74,7 +78,7 @@ impl<'a> Converter<'a> {
     /// `usual` is the version if the options name none. Then module data stays, unless dropped.
     pub fn new(options: &'a Options, usual: Version) -> Self {
         let target = &options.target;
-        let usual = if usual.is_writable() { usual } else { Version::REDIS_6_2 };
+        let usual = if usual.is_writable() { usual.read_as() } else { Version::REDIS_6_2 };
         let is_same_server = target.version().is_none() && !target.drop.contains(&Loss::Modules);
         let is_for_amberkv = target.to == Some(Target::Amberkv);
         Self {
@@ -87,6 +91,7 @@ impl<'a> Converter<'a> {
             moment: None,
             identity: None,
             notes_expired_keys: true,
+            keeps_commands: options.ttl == Ttl::Keep && !options.filter.is_active(),
             losses: Losses::default(),
         }
     }
@@ -100,6 +105,11 @@ impl<'a> Converter<'a> {
     /// For a log's base, whose expired keys the commands after it may still save.
     pub(crate) fn for_base(self) -> Self {
         Self { notes_expired_keys: false, ..self }
+    }
+
+    /// For a copy that is sent to a server key by key.
+    pub(crate) fn for_replay(self) -> Self {
+        Self { keeps_commands: false, ..self }
     }
 
     /// Converts one sound dump to one output.
@@ -188,6 +198,20 @@ impl<'a> Converter<'a> {
                 Record::SlotImport => {
                     self.losses.note(Loss::SlotImports, format_args!("an unfinished slot import"));
                 }
+                Record::Command(command)
+                    if R::KEEPS_ALL_KEYS
+                        && self.keeps_commands
+                        && self.version.has_valkey_9_2_types() =>
+                {
+                    sinks[0].select(db)?;
+                    sinks[0].writer.command(&command.words)?;
+                }
+                Record::Command(command) => {
+                    let words =
+                        command.words.iter().take(2).map(|word| format!("{:.60}", Escaped(word)));
+                    let start = Vec::from_iter(words).join(" ");
+                    self.losses.note(Loss::Commands, format_args!("\"{start}\" in db {db}"));
+                }
                 _ => {}
             }
         }
@@ -223,7 +247,9 @@ impl<'a> Converter<'a> {
             return Ok(());
         }
         let header = KeyHeader { expires_at: clock.adjust(key.header.expires_at), ..key.header };
-        let key = Key { header, ..key };
+        let has_mark = key.is_never_evicted;
+        let is_never_evicted = has_mark && self.version.has_redis_8_12_types();
+        let key = Key { header, is_never_evicted, ..key };
         // A server would not load it, so leaving it out where it is in the way loses nothing.
         let has_expired = clock.has_passed(header.expires_at);
         self.losses.expired_keys += u64::from(has_expired && self.notes_expired_keys);
@@ -234,11 +260,15 @@ impl<'a> Converter<'a> {
             return Ok(());
         }
         self.highest_db = self.highest_db.max(key.db);
+        if has_mark && !is_never_evicted {
+            self.losses.simplify("never-evict marks");
+        }
         let metadata = self.metadata(&key, value);
+        let members = value.member_expiries()?;
         let raw = value.raw()?;
         match key.kind {
-            Kind::String | Kind::Array | Kind::Module(_) => {
-                sink.key(&key, &metadata)?.verbatim(raw)?
+            Kind::String | Kind::Array | Kind::Module(_) | Kind::Other(_) => {
+                write_whole(raw, self.version, sink.key(&key, &metadata)?)?
             }
             Kind::Stream => {
                 let stream = StreamSurvey::of(raw)?;
@@ -246,9 +276,11 @@ impl<'a> Converter<'a> {
                 stream.write(self.version, sink.key(&key, &metadata)?)?;
             }
             Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash => {
-                let collection = Collected::of(raw, self.version, clock)?;
+                let collection = Collected::of(raw, key.kind, members, self.version, clock)?;
                 if collection.loses_ttls && !has_expired {
-                    self.losses.note_key(Loss::FieldTtl, &key);
+                    let loss =
+                        if key.kind == Kind::Hash { Loss::FieldTtl } else { Loss::MemberTtl };
+                    self.losses.note_key(loss, &key);
                 }
                 if !collection.is_empty() {
                     collection.write(sink.key(&key, &metadata)?)?;
@@ -280,14 +312,23 @@ impl<'a> Converter<'a> {
                 Some(_) => {}
             }
         }
-        let is_newest = self.version == Version::REDIS_8_8;
+        let version = self.version;
+        let has_vector_sets =
+            version.has_arrays() || self.options.target.to.is_some_and(Target::has_vector_sets);
         Ok(match key.kind {
-            Kind::Array if !is_newest => Some(Loss::Arrays),
+            Kind::Array if !version.has_arrays() => Some(Loss::Arrays),
             Kind::Module(_) if self.keeps_modules => None,
             Kind::Module(module) if module.is_vector_set() => {
-                (!is_newest).then_some(Loss::VectorSets)
+                (!has_vector_sets).then_some(Loss::VectorSets)
             }
             Kind::Module(_) => Some(Loss::Modules),
+            Kind::Other(OtherKind::PathHash) if !version.has_valkey_9_2_types() => {
+                Some(Loss::PathHashes)
+            }
+            Kind::Other(OtherKind::Limiter) if !version.has_templates() => Some(Loss::RateLimiters),
+            Kind::Other(OtherKind::HugeBitmap) if !version.has_redis_8_12_types() => {
+                Some(Loss::HugeBitmaps)
+            }
             _ => None,
         })
     }
@@ -314,6 +355,8 @@ fn redis_version(version: Version) -> &'static str {
         12 => "7.4.0",
         13 => "8.6.0",
         14 => "8.8.0",
+        15 => "8.10.0",
+        17 => "8.12.0",
         _ => "7.2.4",
     }
 }

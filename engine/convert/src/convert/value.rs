@@ -5,7 +5,8 @@ use std::io::Write;
 
 use amber_rdb::stream::{Consumer, Group, Idempotency, StreamMeta};
 use amber_rdb::{
-    Collection, CopyError, Error, Field, Item, Kind, Packed, Part, RawValue, ValueWriter, Version,
+    Collection, CopyError, Element, Error, Field, Item, Kind, MemberExpiries, OtherKind, Packed,
+    Part, RawValue, ValueWriter, Version,
 };
 
 /// What becomes of a dump's expiries.
@@ -32,9 +33,30 @@ impl Clock {
     }
 }
 
+/// Writes a value that has no items. Only a Roaring bitmap and a limiter may need another form.
+pub(super) fn write_whole<W: Write>(
+    raw: RawValue<'_>,
+    version: Version,
+    out: ValueWriter<'_, W>,
+) -> Result<(), CopyError> {
+    if !raw.has_type_of(version) {
+        let mut reader = raw.read()?;
+        match (reader.kind(), reader.next_part()?) {
+            (Kind::String, Some(Part::String(string))) => return Ok(out.string(string)?),
+            (Kind::Other(OtherKind::Limiter), Some(Part::String(Element::Int(time)))) => {
+                return Ok(out.limiter(time)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(out.verbatim(raw)?)
+}
+
 /// A list, set, sorted set or hash, as it will be written.
 pub(super) struct Collected<'a> {
     raw: RawValue<'a>,
+    kind: Kind,
+    members: MemberExpiries,
     version: Version,
     clock: Clock,
     len: usize,
@@ -47,9 +69,17 @@ pub(super) struct Collected<'a> {
 }
 
 impl<'a> Collected<'a> {
-    pub(super) fn of(raw: RawValue<'a>, version: Version, clock: Clock) -> Result<Self, Error> {
+    pub(super) fn of(
+        raw: RawValue<'a>,
+        kind: Kind,
+        members: MemberExpiries,
+        version: Version,
+        clock: Clock,
+    ) -> Result<Self, Error> {
         let mut found = Self {
             raw,
+            kind,
+            members,
             version,
             clock,
             len: 0,
@@ -66,11 +96,10 @@ impl<'a> Collected<'a> {
                 Part::Item(item) => found.count(item),
                 Part::Packed(packed) => {
                     found.is_portable &= packed.is_portable();
-                    match packed {
-                        Packed::ExpiringHash(_) => {
-                            packed.items().for_each(|item| found.count(item))
-                        }
-                        _ => found.len += packed.len(),
+                    if matches!(packed, Packed::ExpiringHash(_)) || !found.members.is_empty() {
+                        packed.items().for_each(|item| found.count(item));
+                    } else {
+                        found.len += packed.len();
                     }
                 }
                 _ => {}
@@ -89,47 +118,63 @@ impl<'a> Collected<'a> {
         }
         if self.parts == 1
             && !self.changes_ttls
+            && self.members.is_empty()
             && let Some(Part::Packed(packed)) = self.raw.read()?.next_part()?
         {
             return Ok(out.packed(packed)?);
         }
         let mut reader = self.raw.read()?;
-        let collection = match (reader.kind(), self.earliest) {
+        let collection = match (self.kind, self.earliest) {
             (Kind::List, _) => Collection::List,
-            (Kind::Set, _) => Collection::Set,
+            (Kind::Set, None) => Collection::Set,
+            (Kind::Set, Some(earliest)) => Collection::ExpiringSet { earliest },
             (Kind::SortedSet, _) => Collection::SortedSet,
             (_, None) => Collection::Hash,
             (_, Some(earliest)) => Collection::ExpiringHash { earliest },
         };
         let mut items = out.begin_items(collection, self.len)?;
         reader.for_each_item(|item| {
-            self.converted(item).map_or(Ok(()), |item| items.push(item)).map_err(CopyError::from)
+            let Some(expires_at) = self.new_expiry(item) else { return Ok(()) };
+            let pushed = match (collection, item) {
+                (Collection::ExpiringSet { .. }, _) => items.push_member(item.name(), expires_at),
+                (_, Item::Field(field)) => items.push(Item::Field(Field { expires_at, ..field })),
+                _ => items.push(item),
+            };
+            pushed.map_err(CopyError::from)
         })?;
         Ok(items.finish()?)
     }
 
     fn count(&mut self, item: Item<'_>) {
-        let Some(converted) = self.converted(item) else {
+        let Some(after) = self.new_expiry(item) else {
             self.changes_ttls = true;
             return;
         };
-        let (before, after) = (item.expires_at(), converted.expires_at());
+        let before = self.old_expiry(item);
         self.len += 1;
         self.changes_ttls |= before != after;
         self.loses_ttls |= after != self.clock.adjust(before);
         self.earliest = self.earliest.into_iter().chain(after).min();
     }
 
-    /// `None` for a field that has expired, and would come back without its TTL.
-    fn converted<'i>(&self, item: Item<'i>) -> Option<Item<'i>> {
-        let Item::Field(field) = item else { return Some(item) };
-        let expires_at = match self.clock.adjust(field.expires_at) {
-            _ if self.clock.was_gone(field.expires_at) => return None,
-            adjusted if self.version.has_field_ttls() => adjusted,
-            adjusted if self.clock.has_passed(adjusted) => return None,
-            _ => None,
+    fn old_expiry(&self, item: Item<'_>) -> Option<i64> {
+        item.expires_at().or_else(|| self.members.get(item.name()))
+    }
+
+    /// `None` for an item that has expired, and would come back without its TTL.
+    fn new_expiry(&self, item: Item<'_>) -> Option<Option<i64>> {
+        let old = self.old_expiry(item);
+        let has_place = match self.kind {
+            Kind::Hash => self.version.has_field_ttls(),
+            Kind::Set => self.version.has_redis_8_12_types(),
+            _ => false,
         };
-        Some(Item::Field(Field { expires_at, ..field }))
+        match self.clock.adjust(old) {
+            _ if self.clock.was_gone(old) => None,
+            adjusted if has_place => Some(adjusted),
+            adjusted if self.clock.has_passed(adjusted) => None,
+            _ => Some(None),
+        }
     }
 }
 
@@ -176,7 +221,7 @@ impl<'a> StreamSurvey<'a> {
             ("stream counters", crosses(Version::REDIS_7_0)),
             ("consumers' active times", has_active_times && crosses(Version::REDIS_7_2)),
             ("idempotency state", is_idempotent && !version.has_redis_8_state()),
-            ("XNACK marks", has_releases && version != Version::REDIS_8_8),
+            ("XNACK marks", has_releases && !version.has_arrays()),
         ];
         all.into_iter().filter_map(|(what, is_lost)| is_lost.then_some(what))
     }

@@ -13,7 +13,6 @@ use std::num::NonZeroU32;
 use amber_client::Recipient;
 use amber_disk::Mapping;
 use amber_drafts::scratch_error;
-use amber_rdb::Version;
 use amber_text::Counted;
 use serde::Serialize;
 
@@ -34,7 +33,7 @@ pub struct ReplayRules {
     #[arg(long)]
     keep_modules: bool,
     /// Take the server for this one, instead of asking it with INFO
-    #[arg(long = "as", value_name = "TARGET", ignore_case = true)]
+    #[arg(long = "as", value_name = "TARGET")]
     target: Option<Target>,
 }
 
@@ -124,7 +123,7 @@ impl Replay {
         target.drop.extend((!self.sends_libraries()).then_some(Loss::Functions));
         let options = convert::Options { ttl: self.ttl, target, filter: self.filter.clone() };
         let mut copy = tempfile::tempfile().map_err(scratch_error)?;
-        let converter = Converter::new(&options, require_sound(dump)?);
+        let converter = Converter::new(&options, require_sound(dump)?).for_replay();
         let converter = if is_base { converter.for_base() } else { converter };
         converter.write(dump, &mut copy)?;
         Ok(Dump::from_mapping(
@@ -144,15 +143,8 @@ fn identify(server: &mut Recipient) -> Result<TargetArgs, Error> {
     };
     let to = match (version("valkey_version:"), version("redis_version:")) {
         _ if version("amberkv_version:").is_some() => Target::Amberkv,
-        (Some((9.., _)), _) => Target::Valkey91,
-        (_, Some((8, 8..) | (9.., _))) => Target::Redis88,
-        (_, Some((8, 6..))) => {
-            return Ok(TargetArgs { rdb_version: Some(Version::REDIS_8_6), ..Default::default() });
-        }
-        (_, Some((7, 4..) | (8, _))) => Target::Redis74,
-        (_, Some((7, 2..))) => Target::Redis72,
-        (_, Some((7, _))) => Target::Redis70,
-        (_, Some(_)) => Target::Redis62,
+        (Some(release), _) => Target::Valkey(release),
+        (_, Some(release)) => Target::Redis(release),
         (_, None) => {
             return Err(Error::Unable(format!(
                 "{} does not tell its version with INFO. Name it, as in --as redis-7.2",
@@ -160,7 +152,7 @@ fn identify(server: &mut Recipient) -> Result<TargetArgs, Error> {
             )));
         }
     };
-    Ok(TargetArgs { to: Some(to), ..TargetArgs::default() })
+    Ok(TargetArgs { to: Some(to.nearest_release()), ..TargetArgs::default() })
 }
 
 impl fmt::Display for Replayed {

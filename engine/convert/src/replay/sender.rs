@@ -173,6 +173,7 @@ impl Sender<'_> {
     ) -> Result<(), Error> {
         let (name, db, subject) = (key.header.name, key.db, describe(&key));
         if key.kind == Kind::String
+            && !key.is_never_evicted
             && let Some(Part::String(text)) = value.next_part().map_err(|e| dump.failure(&e))?
         {
             let (text, expiry) = (text.text(), key.header.expires_at.map(|at| at.to_string()));
@@ -184,7 +185,7 @@ impl Sender<'_> {
         let draft_name = self.draft_name(name);
         let length = lasting_length(value).map_err(|error| dump.failure(&error))?;
         let ends = match length {
-            Some(("HLEN", 0)) => i64::MIN,
+            Some(("HLEN" | "SCARD", 0)) => i64::MIN,
             _ => key.header.expires_at.unwrap_or(i64::MAX),
         };
         self.drafts.push(Draft { db, name: name.to_vec(), subject: subject.clone(), ends });
@@ -330,7 +331,8 @@ fn lasting_length(
         Kind::Array => "ARCOUNT",
         _ => return Ok(None),
     };
-    let (mut copy, mut count) = (value.peek()?.read()?, 0);
+    let expiring_members = value.member_expiries()?.iter().count() as i64;
+    let (mut copy, mut count) = (value.peek()?.read()?, -expiring_members);
     if copy.kind() == Kind::Stream {
         while let Some(Part::StreamNode(node)) = copy.next_part()? {
             count += node.entries().count() as i64;

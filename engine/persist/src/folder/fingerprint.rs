@@ -5,7 +5,7 @@ use std::path::Path;
 
 use amber_aof::{Manifest, Source};
 use amber_disk::{Access, Disk, Result};
-use amber_rdb::crc64;
+use amber_rdb::{crc64, envelope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fingerprint {
@@ -22,7 +22,7 @@ impl Fingerprint {
         file.read_at(&mut start, 0)?;
         let mut trailer = [0; 8];
         // Checksums came with RDB 5.
-        if start > *b"REDIS0004" {
+        if start > *b"REDIS0004" && !envelope::is_envelope(&start) {
             file.read_at(&mut trailer, size.saturating_sub(8))?;
         }
         let mut crc = u64::from_le_bytes(trailer);

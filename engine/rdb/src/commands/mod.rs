@@ -10,7 +10,10 @@ use amber_resp::FloatText;
 
 pub use self::sink::{CommandSink, RespSink, WordSink};
 use crate::exact::ExactValue;
-use crate::{CopyError, Element, Item, Key, Kind, Part, RawValue, Source, ValueReader, payload};
+use crate::{
+    Command, CopyError, Element, Item, Key, Kind, OtherKind, Part, RawValue, Source, ValueReader,
+    payload,
+};
 
 /// A key or library replaces one of the same name. A large key goes in pieces.
 pub struct Rebuilder<C> {
@@ -57,6 +60,14 @@ impl<C: CommandSink> Rebuilder<C> {
         self.commands.send(&[b"SCRIPT", b"LOAD", source])
     }
 
+    /// Passes on a command that was among the keys.
+    pub fn command(&mut self, command: &Command) -> io::Result<()> {
+        self.select(command.db)?;
+        // It may select another.
+        self.db = None;
+        self.commands.send(&Vec::from_iter(command.words.iter().map(Vec::as_slice)))
+    }
+
     /// A module's value becomes a `RESTORE`, in the version of its dump.
     pub fn key<S: Source>(
         &mut self,
@@ -64,9 +75,8 @@ impl<C: CommandSink> Rebuilder<C> {
         value: &mut ValueReader<S>,
     ) -> Result<(), CopyError> {
         let name = key.header.name;
-        if self.db.replace(key.db) != Some(key.db) {
-            self.commands.send(&[b"SELECT", &Element::Int(key.db.into()).text()])?;
-        }
+        self.select(key.db)?;
+        let member_expiries = value.member_expiries()?;
         match key.kind {
             Kind::String => {
                 if let Some(Part::String(string)) = value.next_part()? {
@@ -84,7 +94,20 @@ impl<C: CommandSink> Rebuilder<C> {
                 raw => stream::export(&mut self.commands, name, raw)?,
             },
             Kind::Array => array::export(&mut self.commands, name, value)?,
-            Kind::Module(_) => self.restore(name, value.raw()?)?,
+            Kind::Other(OtherKind::PathHash) => self.path_hash(name, value)?,
+            Kind::Module(_) | Kind::Other(_) => self.restore(name, value.raw()?)?,
+        }
+        for (member, at) in member_expiries.iter() {
+            let at = Element::Int(at).text();
+            if value.version().has_redis_8_12_types() {
+                self.commands.send(&[b"SPEXPIREAT", name, &at, b"MEMBERS", b"1", member])?;
+            } else {
+                // In an earlier version they are KeyDB's.
+                self.commands.send(&[b"PEXPIREMEMBERAT", name, member, &at])?;
+            }
+        }
+        if key.is_never_evicted {
+            self.commands.send(&[b"BLESS", b"SET", name, b"NO-EVICT"])?;
         }
         Ok(self.expire(name, key.header.expires_at)?)
     }
@@ -98,6 +121,33 @@ impl<C: CommandSink> Rebuilder<C> {
     fn expire(&mut self, key: &[u8], expiry: Option<i64>) -> io::Result<()> {
         let Some(at) = expiry else { return Ok(()) };
         self.commands.send(&[b"PEXPIREAT", key, &Element::Int(at).text()])
+    }
+
+    fn select(&mut self, db: u32) -> io::Result<()> {
+        if self.db.replace(db) == Some(db) {
+            return Ok(());
+        }
+        self.commands.send(&[b"SELECT", &Element::Int(db.into()).text()])
+    }
+
+    fn path_hash<S: Source>(
+        &mut self,
+        key: &[u8],
+        value: &mut ValueReader<S>,
+    ) -> Result<(), CopyError> {
+        self.commands.send(&[b"DEL", key])?;
+        let mut path = Vec::new();
+        while let Some(part) = value.next_part()? {
+            match part {
+                Part::Path(next) => path = next.text().to_vec(),
+                Part::PathField(name, text) => {
+                    let (name, text) = (name.text(), text.text());
+                    self.commands.send(&[b"PHSET", key, &path, b"FIELDS", b"1", &name, &text])?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn restore(&mut self, key: &[u8], value: RawValue<'_>) -> io::Result<()> {

@@ -5,11 +5,15 @@ use std::mem;
 
 use super::strings::Span;
 use super::{
-    Buffered, Checksum, Input, Key, KeyMetadata, Position, Record, Source, ValueReader, header,
+    Buffered, Checksum, Command, Input, Key, KeyMetadata, Position, Record, Source, Templates,
+    ValueReader, header, templates,
 };
 use crate::block_sum::{self, BlockSum};
 use crate::format::{opcode, value_type};
 use crate::{Cause, Element, Error, KeyHeader, Malformed, ModuleId, Version};
+
+/// An active replica of KeyDB writes this aux field for each key, after the key's expiry.
+const KEYDB_STAMP_FIELD: &[u8] = b"mvcc-tstamp";
 
 /// Reads a dump of any version. After an error, it is not to be used further.
 ///
@@ -29,6 +33,11 @@ pub struct Reader<S> {
     module_aux: Vec<u8>,
     import_name: Vec<u8>,
     import_ranges: Vec<[u16; 2]>,
+    command: Command,
+    /// Whether it was given the dump's templates, and so passes over their records.
+    has_all_templates: bool,
+    /// Whether it looks past each value, for the TTLs that KeyDB puts there.
+    pub(crate) looks_for_keydb: bool,
 }
 
 /// What opcodes have said about the next key.
@@ -36,6 +45,7 @@ pub struct Reader<S> {
 struct Upcoming {
     header: KeyHeader<'static>,
     metadata: KeyMetadata,
+    is_never_evicted: bool,
 }
 
 struct Sums {
@@ -52,19 +62,37 @@ struct Sums {
 impl<'a> Reader<&'a [u8]> {
     /// Reads the header of the dump with which `file` begins.
     pub fn new(file: &'a [u8]) -> Result<Self, Error> {
-        Self::open(file)
+        Self::open(file).map(Self::looking_for_keydb)
     }
 
     /// Reads `file` from `from` on, up to the offset `until` if that is given.
     pub fn resume(file: &'a [u8], from: Position, until: Option<u64>) -> Self {
         let rest = usize::try_from(from.offset).ok().and_then(|offset| file.get(offset..));
         let input = Input::new(rest.unwrap_or_default(), from.offset, from.crc.unwrap_or(0));
-        Self::at(input, from, until)
+        Self::at(input, from, until).looking_for_keydb()
+    }
+
+    /// For a reader that resumes past the records of the dump's templates, or among them.
+    pub fn with_all_templates(mut self, templates: &Templates) -> Self {
+        self.has_all_templates = true;
+        self.with_earlier_templates(templates)
+    }
+
+    pub(crate) fn with_earlier_templates(mut self, templates: &Templates) -> Self {
+        self.value.surroundings.templates = templates.clone();
+        self
+    }
+
+    /// KeyDB writes the version of Redis 6.2, and does not always name itself.
+    fn looking_for_keydb(mut self) -> Self {
+        self.looks_for_keydb = self.version() == Version::REDIS_6_2;
+        self
     }
 }
 
 impl<R: Read> Reader<Buffered<R>> {
-    /// Reads the header of the dump with which `stream` begins.
+    /// Reads the header of the dump with which `stream` begins. This reader cannot look past a
+    /// value, so it hands out the TTLs that KeyDB puts there as aux fields only.
     pub fn from_stream(stream: R) -> Result<Self, Error> {
         Self::open(Buffered::new(stream))
     }
@@ -102,6 +130,9 @@ impl<S: Source> Reader<S> {
             module_aux: Vec::new(),
             import_name: Vec::new(),
             import_ranges: Vec::new(),
+            command: Command::default(),
+            has_all_templates: false,
+            looks_for_keydb: false,
         }
     }
 
@@ -127,6 +158,11 @@ impl<S: Source> Reader<S> {
     /// Of the last [`Record::SlotImport`]: its name, and the first and last slot of each range.
     pub fn slot_import(&self) -> (&[u8], &[[u16; 2]]) {
         (&self.import_name, &self.import_ranges)
+    }
+
+    /// Those that were read so far.
+    pub fn templates(&self) -> &Templates {
+        &self.value.surroundings.templates
     }
 
     /// How many block sums this reader has verified.
@@ -171,12 +207,19 @@ impl<S: Source> Reader<S> {
                 opcode::METADATA_OR_IMPORT if !self.value.version.is_valkey() => {
                     self.key_metadata(offset)?;
                 }
+                opcode::NEVER_EVICT if self.value.version.has_redis_8_12_types() => {
+                    self.upcoming.is_never_evicted = true;
+                }
                 opcode::SLOT_SIZES => {
                     let _hint = (input.length()?, input.length()?, input.length()?);
                     start = self.offset();
                 }
                 opcode::AUX => {
                     if let Some((name, value)) = self.aux(offset)? {
+                        // It is part of the key's record, which must keep its start.
+                        if self.value.strings.element(name) == Element::Bytes(KEYDB_STAMP_FIELD) {
+                            continue;
+                        }
                         let strings = &self.value.strings;
                         let (name, value) = (strings.element(name), strings.element(value));
                         return Ok(Some(Record::Aux { name, value }));
@@ -184,7 +227,7 @@ impl<S: Source> Reader<S> {
                     start = self.offset();
                 }
                 opcode::END => self.end()?,
-                code @ opcode::METADATA_OR_IMPORT.. => return self.other(code, offset).map(Some),
+                code @ opcode::TEMPLATE_OR_COMMAND.. => return self.other(code, offset).map(Some),
                 value_type => return self.key(value_type, start).map(Some),
             }
         }
@@ -204,10 +247,20 @@ impl<S: Source> Reader<S> {
             return Err(Error::new(type_offset, Cause::Zeros));
         }
         self.value.begin(value_type)?;
+        if self.looks_for_keydb {
+            self.value.look_for_keydb_expiries()?;
+        }
         self.keys = self.keys.wrapping_add(1);
-        let Upcoming { header, metadata } = mem::take(&mut self.upcoming);
+        let Upcoming { header, metadata, is_never_evicted } = mem::take(&mut self.upcoming);
         let header = KeyHeader { name: &self.name, ..header };
-        let key = Key { header, db: self.db, kind: self.value.kind(), offset: start, metadata };
+        let key = Key {
+            header,
+            db: self.db,
+            kind: self.value.kind(),
+            offset: start,
+            metadata,
+            is_never_evicted,
+        };
         Ok(Record::Key(key, &mut self.value))
     }
 
@@ -243,6 +296,19 @@ impl<S: Source> Reader<S> {
                     self.import_ranges.push(ends.map(|end| end.try_into().unwrap_or(u16::MAX)));
                 }
                 Record::SlotImport
+            }
+            opcode::TEMPLATE_OR_COMMAND if self.value.version.has_templates() => {
+                let id = strings.input.length()?;
+                let names = templates::read_names(strings)?;
+                if !self.has_all_templates {
+                    let added = self.value.surroundings.templates.add(id, names);
+                    added.map_err(|cause| Error::new(offset, cause))?;
+                }
+                Record::Template
+            }
+            opcode::TEMPLATE_OR_COMMAND if self.value.version.has_valkey_9_2_types() => {
+                self.command = Command::read(&mut strings.input, self.db)?;
+                Record::Command(&self.command)
             }
             opcode::CANDIDATE_FUNCTION if self.value.version.had_candidates() => {
                 return Err(Error::new(offset, Cause::Candidate("a function")));

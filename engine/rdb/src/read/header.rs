@@ -2,7 +2,7 @@
 
 use super::{Input, Source};
 use crate::format::HEADER_LEN;
-use crate::{Cause, Error, Version};
+use crate::{Cause, Error, Version, envelope};
 
 pub(super) fn read<S: Source>(input: &mut Input<S>) -> Result<Version, Error> {
     let start = input.fetch(HEADER_LEN)?;
@@ -13,7 +13,7 @@ pub(super) fn read<S: Source>(input: &mut Input<S>) -> Result<Version, Error> {
 }
 
 fn parse(header: &[u8]) -> Result<Version, Cause> {
-    for (magic, oldest, newest) in [(&b"REDIS"[..], 1, 14), (b"VALKEY", 80, 80)] {
+    for (magic, is_valkey) in [(&b"REDIS"[..], false), (b"VALKEY", true)] {
         let (name, digits) = header.split_at(magic.len().min(header.len()));
         if name.is_empty() || !magic.starts_with(name) || !digits.iter().all(u8::is_ascii_digit) {
             continue;
@@ -22,10 +22,15 @@ fn parse(header: &[u8]) -> Result<Version, Cause> {
             return Err(Cause::Truncated { len: header.len() as u64 });
         }
         let number = digits.iter().fold(0, |number, digit| number * 10 + u16::from(digit - b'0'));
-        if number > newest {
-            return Err(Cause::NewerVersion(header.escape_ascii().to_string()));
-        }
-        return Version::new(number).filter(|_| number >= oldest).ok_or(Cause::NotADump);
+        return match (is_valkey, number) {
+            (false, 1..) => Ok(Version::redis(number)),
+            (true, 80..) => Ok(Version::valkey(number)),
+            _ => Err(Cause::NotADump),
+        };
+    }
+    if envelope::is_envelope(header) {
+        envelope::Codec::of(header)?;
+        return Err(Cause::Compressed("compressed Valkey"));
     }
     Err(match header {
         [] => Cause::Empty,

@@ -8,6 +8,7 @@ use crate::{Element, Malformed, Packed};
 
 pub(super) const BAD_SCORE: Malformed = Malformed("a sorted set's score is not a number");
 pub(super) const BAD_FIELD_EXPIRY: Malformed = Malformed("a hash field's expiry is out of range");
+pub(super) const BAD_MEMBER_EXPIRY: Malformed = Malformed("a member's expiry is out of range");
 
 /// What a listpack's elements mean.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,8 @@ pub(super) enum Shape {
     SortedSet,
     Hash,
     ExpiringHash,
+    /// Member, expiry or 0, and so on. It is validated here, and never viewed.
+    ExpiringSet,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +65,7 @@ impl Unpacker {
         let stride = match shape {
             Shape::List => return Ok(!pack.is_empty()),
             Shape::Set => 1,
-            Shape::SortedSet | Shape::Hash => 2,
+            Shape::SortedSet | Shape::Hash | Shape::ExpiringSet => 2,
             Shape::ExpiringHash => 3,
         };
         if !pack.len().is_multiple_of(stride) {
@@ -75,7 +78,8 @@ impl Unpacker {
         }
         match shape {
             Shape::SortedSet => check_scores(pack)?,
-            Shape::ExpiringHash => check_expiries(pack)?,
+            Shape::ExpiringHash => check_expiries(pack, stride, BAD_FIELD_EXPIRY)?,
+            Shape::ExpiringSet => check_expiries(pack, stride, BAD_MEMBER_EXPIRY)?,
             _ => {}
         }
         Ok(!pack.is_empty())
@@ -96,6 +100,9 @@ impl Unpacker {
             Shape::SortedSet => Packed::SortedSet(pack),
             Shape::Hash => Packed::Hash(pack),
             Shape::ExpiringHash => Packed::ExpiringHash(pack),
+            Shape::ExpiringSet => {
+                unreachable!("its members are handed out in a listpack of their own")
+            }
         }
     }
 }
@@ -174,8 +181,9 @@ fn check_scores(pack: ListpackRef<'_>) -> Result<(), Malformed> {
     Ok(())
 }
 
-fn check_expiries(pack: ListpackRef<'_>) -> Result<(), Malformed> {
-    let mut expiries = pack.iter().skip(2).step_by(3);
+/// An expiry ends each item of `stride` elements.
+fn check_expiries(pack: ListpackRef<'_>, stride: usize, fault: Malformed) -> Result<(), Malformed> {
+    let mut expiries = pack.iter().skip(stride - 1).step_by(stride);
     let sound = expiries.all(|at| matches!(at.as_int(), Some(0..=MAX_FIELD_EXPIRY)));
-    if sound { Ok(()) } else { Err(BAD_FIELD_EXPIRY) }
+    if sound { Ok(()) } else { Err(fault) }
 }

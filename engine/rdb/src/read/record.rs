@@ -1,6 +1,6 @@
 //! What the reader hands out.
 
-use super::ValueReader;
+use super::{Command, ValueReader};
 use crate::{Element, KeyHeader, Kind, ModuleId, Version};
 
 pub enum Record<'a, S> {
@@ -21,6 +21,10 @@ pub enum Record<'a, S> {
     ModuleAux(ModuleId),
     /// Valkey was importing slots, whose keys are therefore incomplete.
     SlotImport,
+    /// A list of field names, which the reader has noted for the hashes that refer to it.
+    Template,
+    /// A write that Valkey put among the keys, for the loader to run at this point.
+    Command(&'a Command),
     Key(Key<'a>, &'a mut ValueReader<S>),
 }
 
@@ -32,6 +36,8 @@ pub struct Key<'a> {
     /// Where the key begins, with its expiry.
     pub offset: u64,
     pub metadata: KeyMetadata,
+    /// Whether Redis's `BLESS` has exempted it from eviction.
+    pub is_never_evicted: bool,
 }
 
 /// Whether modules attached data to a key. [`ValueReader::key_metadata`] has its bytes.

@@ -1,18 +1,23 @@
 //! Dividing one dump among threads.
 
-use super::{Position, Reader, Record};
+use memchr::memmem;
+
+use super::{KEYDB_FIELDS, Position, Reader, Record, Templates};
 use crate::block_sum::{BlockSum, RECORD_LEN};
+use crate::format::FOOTER_LEN;
 use crate::{Error, crc64};
 
-/// The end mark and the checksum.
-const FOOTER_LEN: usize = 9;
+/// An aux field's name ends within so many bytes of its start, if it is one of KeyDB's.
+const KEYDB_NAME_REACH: u64 = 32;
 
 /// A run of whole records, which any thread can read.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Section<'a> {
     file: &'a [u8],
     from: Position,
     until: Option<u64>,
+    /// Those that come before it.
+    templates: Templates,
 }
 
 impl<'a> Section<'a> {
@@ -22,7 +27,18 @@ impl<'a> Section<'a> {
 
     /// The last section's reader tells the dump's checksum and length.
     pub fn reader(&self) -> Reader<&'a [u8]> {
-        Reader::resume(self.file, self.from, self.until)
+        let mut reader = Reader::resume(self.file, self.from, self.until)
+            .with_earlier_templates(&self.templates);
+        reader.looks_for_keydb = reader.looks_for_keydb && self.names_keydb();
+        reader
+    }
+
+    /// One search costs less than a look past each value.
+    fn names_keydb(&self) -> bool {
+        let len = self.file.len() as u64;
+        let end = self.until.map_or(len, |until| (until + KEYDB_NAME_REACH).min(len));
+        let bytes = self.file.get(self.from.offset as usize..end as usize).unwrap_or_default();
+        memmem::find(bytes, KEYDB_FIELDS[0]).is_some()
     }
 }
 
@@ -49,7 +65,9 @@ impl<'a> Sections<'a> {
     pub fn new(file: &'a [u8], section_len: u64) -> Result<Self, Error> {
         let mut scanner = Reader::new(file)?;
         let next = Some(scanner.position()?);
-        let boundaries = match block_sums(file) {
+        scanner.looks_for_keydb = false;
+        // Only a scan finds the templates that a section needs.
+        let boundaries = match block_sums(file).filter(|_| !scanner.version().has_templates()) {
             Some(sums) => Boundaries::Summed(sums),
             None => Boundaries::Scanned(Box::new(scanner)),
         };
@@ -92,8 +110,12 @@ impl<'a> Iterator for Sections<'a> {
 
     fn next(&mut self) -> Option<Section<'a>> {
         let from = self.next?;
+        let templates = match &self.boundaries {
+            Boundaries::Summed(_) => Templates::default(),
+            Boundaries::Scanned(scanner) => scanner.templates().clone(),
+        };
         self.next = self.end_of_section(from);
-        Some(Section { file: self.file, from, until: self.next.map(|end| end.offset) })
+        Some(Section { file: self.file, from, until: self.next.map(|end| end.offset), templates })
     }
 }
 

@@ -1,15 +1,19 @@
 //! Reading one value, part by part.
 
+use std::sync::Arc;
+
+use super::expiries::read_expiry;
+use super::newer::NewerReader;
 use super::packed::{BAD_FIELD_EXPIRY, BAD_SCORE, Packing, Shape, Unpacker};
 use super::stream::StreamReader;
 use super::strings::Span;
-use super::{Input, Source, Strings};
-use crate::format::{MAX_FIELD_EXPIRY, array_tag, container, module_tag, value_type as ty};
-use crate::listpack::ListpackRef;
+use super::{Input, MemberExpiries, RawValue, Source, Strings, Templates, bitmap};
+use crate::format::{array_tag, container, module_tag, value_type as ty};
+use crate::listpack::{ListpackBuilder, ListpackRef};
 use crate::stream::{Idempotency, Node};
 use crate::{
-    ArrayValue, Cause, Element, Error, Field, Item, Kind, Malformed, ModuleId, ModuleItem, Part,
-    Version,
+    ArrayValue, Cause, Element, Error, Field, Item, Kind, Malformed, ModuleId, ModuleItem, Packed,
+    Part, Version,
 };
 
 /// Hands out a value's [`Part`]s, each validated. What is left unread is skipped, not validated.
@@ -25,7 +29,20 @@ pub struct ValueReader<S> {
     untouched: bool,
     unpacker: Unpacker,
     stream: Box<StreamReader>,
+    /// Made for the first value that needs it.
+    newer: Option<Box<NewerReader>>,
+    /// A packed hash, with the expiries that KeyDB gave its fields.
+    with_expiries: Option<ListpackBuilder>,
+    pub(super) surroundings: Surroundings,
     pub(super) key_metadata: Vec<u8>,
+}
+
+/// What a dump says of a value outside the value's own bytes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Surroundings {
+    pub(super) templates: Templates,
+    /// What KeyDB put after the key.
+    pub(super) expiries: Option<Arc<MemberExpiries>>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +69,8 @@ enum Layout {
     ArraySlot,
     /// Uncounted; a tag ends them.
     ModuleItem,
+    /// The [`NewerReader`] knows.
+    Newer,
 }
 
 impl<S: Source> ValueReader<S> {
@@ -67,13 +86,21 @@ impl<S: Source> ValueReader<S> {
             untouched: false,
             unpacker: Unpacker::new(),
             stream: Box::default(),
+            newer: None,
+            with_expiries: None,
+            surroundings: Surroundings::default(),
             key_metadata: Vec::new(),
         }
     }
 
-    /// Refuses a compressed string that is longer than `max_len`, before it gets any memory.
+    /// Refuses a compressed string or a Roaring bitmap that is longer than `max_len`, before it gets any memory.
     pub fn limit_expansion(&mut self, max_len: usize) {
         self.strings.max_expanded_len = max_len;
+    }
+
+    /// That of the dump or payload.
+    pub fn version(&self) -> Version {
+        self.version
     }
 
     pub fn kind(&self) -> Kind {
@@ -131,6 +158,75 @@ impl<S: Source> ValueReader<S> {
         Ok(())
     }
 
+    /// Validates the rest of the value, and keeps none of it. A bitmap is not made a string.
+    #[inline]
+    pub fn verify(&mut self) -> Result<(), Error> {
+        if let Some(len) = self.bitmap_len().filter(|_| self.left > 0) {
+            self.untouched = false;
+            self.left = 0;
+            let offset = self.offset();
+            let span = self.strings.read()?;
+            let parsed = bitmap::parse(self.strings.blob(span), len);
+            return parsed.map(drop).map_err(|cause| Error::new(offset, cause));
+        }
+        while self.next_part()?.is_some() {}
+        Ok(())
+    }
+
+    /// If the value is stored as a Roaring bitmap, its length as a string.
+    #[inline]
+    pub fn bitmap_len(&self) -> Option<u64> {
+        self.newer.as_ref().filter(|_| matches!(self.layout, Layout::Newer))?.bitmap_len()
+    }
+
+    /// The TTLs of a set's or sorted set's members, which its items do not show. It must be unread,
+    /// and stays so.
+    #[inline]
+    pub fn member_expiries(&mut self) -> Result<MemberExpiries, Error> {
+        if !self.may_have_member_expiries() {
+            return Ok(MemberExpiries::default());
+        }
+        self.peek()?.read()?.read_member_expiries()
+    }
+
+    /// Reads all of an unread value, for those TTLs.
+    pub(super) fn read_member_expiries(&mut self) -> Result<MemberExpiries, Error> {
+        let mut found = MemberExpiries::default();
+        if !self.may_have_member_expiries() {
+            return Ok(found);
+        }
+        let Some(stated) = self.surroundings.expiries.clone() else {
+            let newer = self.newer.get_or_insert_default();
+            return newer.member_expiries(&mut self.strings, self.left, &mut self.unpacker);
+        };
+        self.for_each_item(|item| {
+            stated.get(item.name()).into_iter().for_each(|at| found.insert(item.name(), at));
+            Ok::<_, Error>(())
+        })?;
+        Ok(found)
+    }
+
+    #[inline]
+    fn may_have_member_expiries(&self) -> bool {
+        matches!(self.kind, Kind::Set | Kind::SortedSet)
+            && (matches!(self.layout, Layout::Newer) || self.surroundings.expiries.is_some())
+    }
+
+    /// Takes in the TTLs that KeyDB may have put after a value that was just begun. All of the dump
+    /// must be at hand. A fault in the value is left for its reading to find.
+    pub(super) fn look_for_keydb_expiries(&mut self) -> Result<(), Error> {
+        self.surroundings.expiries = None;
+        if !matches!(self.kind, Kind::Set | Kind::SortedSet | Kind::Hash) {
+            return Ok(());
+        }
+        if self.raw().is_ok() {
+            let found = MemberExpiries::of_keydb(self.strings.input.ahead());
+            self.surroundings.expiries = found.map(Arc::new);
+        }
+        self.strings.input.rewind(self.start);
+        self.begin(self.value_type)
+    }
+
     /// Steps over the rest of the value, without decompressing or validating it.
     #[inline(always)]
     pub fn skip(&mut self) -> Result<(), Error> {
@@ -152,9 +248,7 @@ impl<S: Source> ValueReader<S> {
         while self.left > 0 {
             self.skip_part()?;
         }
-        let bytes = self.strings.input.passed(self.start, (self.offset() - self.start) as usize);
-        let (version, value_type, offset) = (self.version, self.value_type, self.start);
-        Ok(RawValue { version, value_type, offset, bytes })
+        Ok(self.stored((self.offset() - self.start) as usize))
     }
 
     /// Like [`ValueReader::raw`], but the value can still be read afterwards.
@@ -162,15 +256,23 @@ impl<S: Source> ValueReader<S> {
         let len = self.raw()?.bytes.len();
         self.strings.input.rewind(self.start);
         self.begin(self.value_type)?;
-        let bytes = self.strings.input.passed(self.start, len);
-        let (version, value_type, offset) = (self.version, self.value_type, self.start);
-        Ok(RawValue { version, value_type, offset, bytes })
+        Ok(self.stored(len))
+    }
+
+    fn stored(&self, len: usize) -> RawValue<'_> {
+        RawValue {
+            version: self.version,
+            value_type: self.value_type,
+            offset: self.start,
+            bytes: self.strings.input.passed(self.start, len),
+            surroundings: Some(&self.surroundings),
+        }
     }
 
     /// Whether `value_type` is a type in this dialect, so that a key's name follows.
     #[inline(always)]
     pub(super) fn check_type(&self, value_type: u8, offset: u64) -> Result<(), Error> {
-        let newest = if self.version.is_valkey() { ty::VALKEY_HASH_TTLS } else { ty::ARRAY };
+        let newest = self.version.last_type();
         if value_type == ty::CANDIDATE_MODULE && self.version.had_candidates() {
             Err(Error::new(offset, Cause::Candidate("a module value")))
         } else if matches!(value_type, ty::CANDIDATE_MODULE | 8) || value_type > newest {
@@ -224,6 +326,7 @@ impl<S: Source> ValueReader<S> {
             ty::VALKEY_HASH_TTLS if self.version.is_valkey() => {
                 (Kind::Hash, Layout::FieldBeforeExpiry)
             }
+            ty::VALKEY_PATH_HASH if self.version.is_valkey() => return self.newer_header(),
             ty::CANDIDATE_HASH_TTLS => (Kind::Hash, Layout::FieldAfterExpiry(0)),
             ty::HASH_TTLS => {
                 (Kind::Hash, Layout::FieldAfterExpiry(input.time()?.saturating_sub(1)))
@@ -246,9 +349,17 @@ impl<S: Source> ValueReader<S> {
                 return Ok((Kind::Module(ModuleId(input.length()?)), Layout::ModuleItem, 1));
             }
             ty::ARRAY => return self.array_header(),
-            other => return Err(Error::new(self.start, Cause::UnknownType(other))),
+            _ => return self.newer_header(),
         };
         Ok((kind, layout, input.length()?))
+    }
+
+    fn newer_header(&mut self) -> Result<(Kind, Layout, u64), Error> {
+        let newer = self.newer.get_or_insert_default();
+        let templates = &self.surroundings.templates;
+        let (kind, parts) =
+            newer.begin(self.value_type, self.version, &mut self.strings, templates)?;
+        Ok((kind, Layout::Newer, parts))
     }
 
     fn array_header(&mut self) -> Result<(Kind, Layout, u64), Error> {
@@ -285,6 +396,16 @@ impl<S: Source> ValueReader<S> {
             }
             Layout::ArraySlot => return self.array_slot().map(Some),
             Layout::ModuleItem => return Ok(self.module_item()?.map(Part::Module)),
+            Layout::Newer => {
+                let newer = self.newer.get_or_insert_default();
+                let templates = &self.surroundings.templates;
+                return newer.part(
+                    &mut self.strings,
+                    &mut self.left,
+                    templates,
+                    &mut self.unpacker,
+                );
+            }
         };
         Ok(Some(Part::Item(item)))
     }
@@ -300,6 +421,7 @@ impl<S: Source> ValueReader<S> {
             Layout::ListNode => strings.input.length().and_then(|_| strings.skip()),
             Layout::StreamNode if self.left > 0 => strings.skip().and_then(|()| strings.skip()),
             Layout::StreamNode => self.stream_meta(),
+            Layout::Newer => self.newer.get_or_insert_default().skip(strings, &mut self.left),
             // The rest are rare, and skipped by reading them.
             _ => self.collection_part().map(drop),
         }
@@ -325,12 +447,7 @@ impl<S: Source> ValueReader<S> {
         let strings = &mut self.strings;
         let mut expires_at = None;
         if let Layout::FieldAfterExpiry(base) = self.layout {
-            let distance = strings.input.length()?;
-            expires_at = match base.checked_add_unsigned(distance) {
-                _ if distance == 0 => None,
-                Some(at @ 0..=MAX_FIELD_EXPIRY) => Some(at),
-                _ => return Err(Error::new(offset, BAD_FIELD_EXPIRY)),
-            };
+            expires_at = read_expiry(&mut strings.input, base, BAD_FIELD_EXPIRY)?;
         }
         let (name, value) = (strings.read()?, strings.read()?);
         if let Layout::FieldBeforeExpiry = self.layout {
@@ -339,6 +456,9 @@ impl<S: Source> ValueReader<S> {
                 at @ 0.. => Some(at),
                 _ => return Err(Error::new(offset, BAD_FIELD_EXPIRY)),
             };
+        }
+        if let Some(expiries) = &self.surroundings.expiries {
+            expires_at = expiries.get(strings.element(name)).or(expires_at);
         }
         Ok(Field { name: strings.element(name), value: strings.element(value), expires_at })
     }
@@ -353,9 +473,13 @@ impl<S: Source> ValueReader<S> {
             };
             let has_items = self.unpacker.validate(packing, self.strings.blob(span));
             if has_items.map_err(|cause| Error::new(offset, cause))? {
-                return Ok(Some(Part::Packed(
-                    self.unpacker.view(packing, self.strings.blob(span)),
-                )));
+                let packed = self.unpacker.view(packing, self.strings.blob(span));
+                return Ok(Some(Part::Packed(match (packed, &self.surroundings.expiries) {
+                    (Packed::Hash(hash), Some(expiries)) => {
+                        add_expiries(hash, expiries, self.with_expiries.get_or_insert_default())
+                    }
+                    _ => packed,
+                })));
             }
             if self.left == 0 {
                 return Ok(None);
@@ -456,49 +580,16 @@ impl<S: Source> ValueReader<S> {
     }
 }
 
-/// A value as it is stored, not yet validated.
-#[derive(Debug, Clone, Copy)]
-pub struct RawValue<'a> {
-    pub(crate) version: Version,
-    pub(crate) value_type: u8,
-    /// Of `bytes` in their file or payload, for errors.
-    pub(crate) offset: u64,
-    pub(crate) bytes: &'a [u8],
-}
-
-impl<'a> RawValue<'a> {
-    /// The version of the dump or payload that it is from.
-    pub fn version(self) -> Version {
-        self.version
+#[cold]
+fn add_expiries<'a>(
+    hash: ListpackRef<'_>,
+    expiries: &MemberExpiries,
+    out: &'a mut ListpackBuilder,
+) -> Packed<'a> {
+    out.clear();
+    let mut elements = hash.iter();
+    while let (Some(name), Some(value)) = (elements.next(), elements.next()) {
+        out.extend([name, value, Element::Int(expiries.get(name).unwrap_or(0))]);
     }
-
-    /// Whether the server that writes `version` knows its type, and loads it without converting.
-    pub fn has_type_of(self, version: Version) -> bool {
-        let (number, is_redis) = (version.number(), !version.is_valkey());
-        match self.value_type {
-            ty::STRING | ty::LIST | ty::SET | ty::HASH | ty::ZSET => true,
-            ty::MODULE | ty::SET_INTSET | ty::STREAM => true,
-            ty::ZSET_ZIPLIST | ty::HASH_ZIPLIST | ty::LIST_ZIPLISTS => number <= 9,
-            ty::HASH_LISTPACK..=ty::STREAM_COUNTERS => number >= 10,
-            ty::SET_LISTPACK | ty::STREAM_ACTIVE_TIMES => number >= 11,
-            ty::VALKEY_HASH_TTLS => self.version.is_valkey() && !is_redis,
-            ty::HASH_TTLS | ty::HASH_TTLS_LISTPACK => is_redis && number >= 12,
-            ty::STREAM_IDEMPOTENCY => is_redis && number >= 13,
-            ty::STREAM_RELEASES | ty::ARRAY => is_redis && number >= 14,
-            _ => false,
-        }
-    }
-
-    /// The offset just past it.
-    pub fn end(self) -> u64 {
-        self.offset + self.bytes.len() as u64
-    }
-
-    /// Starts reading it, as often as needed.
-    pub fn read(self) -> Result<ValueReader<&'a [u8]>, Error> {
-        let mut reader = ValueReader::new(Input::new(self.bytes, self.offset, 0), self.version);
-        reader.check_type(self.value_type, self.offset.saturating_sub(1))?;
-        reader.begin(self.value_type)?;
-        Ok(reader)
-    }
+    Packed::ExpiringHash(out.finish())
 }

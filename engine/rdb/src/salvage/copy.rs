@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use super::Salvage;
-use super::records::{Repeats, is_block_sum, reader_at};
+use super::records::{Repeats, is_block_sum};
 use super::runs::Run;
 use crate::block_sum::{self, RECORD_LEN};
-use crate::{Element, Record, WriteError, WriteOptions, Writer};
+use crate::read::KEYDB_FIELDS;
+use crate::{Element, Record, Templates, WriteError, WriteOptions, Writer};
 
 /// With these a replica would go on from its primary's stream, and never get the lost keys.
 const REPLICATION_FIELDS: [&[u8]; 3] = [b"repl-id", b"repl-offset", b"repl-stream-db"];
@@ -27,6 +28,8 @@ struct Copier<'f, W> {
     is_whole: bool,
     total: u64,
     db: Option<u32>,
+    /// They are written before the first database, so that no gap can take one from its hashes.
+    templates: &'f Templates,
     seen: Repeats,
     copied: Copied,
 }
@@ -41,8 +44,9 @@ impl Salvage<'_> {
         }
         let is_whole = self.findings.gaps.is_empty() && self.findings.unverified_keys == 0;
         let (seen, copied) = Default::default();
+        let templates = &self.dialect.templates;
         let mut copier =
-            Copier { out, fields, is_whole, total: self.keys(), db: None, seen, copied };
+            Copier { out, fields, is_whole, total: self.keys(), db: None, templates, seen, copied };
         for run in self.runs.iter().filter(|run| run.is_kept) {
             copier.copy(self, run)?;
         }
@@ -55,23 +59,26 @@ impl<W: Write> Copier<'_, W> {
     fn copy(&mut self, salvage: &Salvage<'_>, run: &Run) -> Result<(), WriteError> {
         let bytes = &salvage.stretches[run.stretch].bytes[..];
         let db = run.database();
-        let mut reader = reader_at(bytes, salvage.version, run.bytes.start);
+        let mut reader = salvage.dialect.reader_at(bytes, run.bytes.start);
+        // The TTLs that KeyDB put after a lost key must not pass to the key before that.
+        let mut follows_its_key = false;
         while let start = reader.offset() as usize
             && start < run.bytes.end
         {
             if is_block_sum(&bytes[start..]) {
-                reader = reader_at(bytes, salvage.version, start + RECORD_LEN);
+                reader = salvage.dialect.reader_at(bytes, start + RECORD_LEN);
                 continue;
             }
             match reader.next_record().expect(WAS_READ).expect(WAS_READ) {
                 Record::Key(_, value) if run.refused.contains(&start) => {
+                    follows_its_key = false;
                     value.skip().expect(WAS_READ);
                 }
                 Record::Function(_) if run.refused.contains(&start) => {}
                 Record::Key(key, value) => {
                     value.skip().expect(WAS_READ);
                     let record = &bytes[key.offset as usize..value.offset() as usize];
-                    self.key(db, key.header.name, record)?;
+                    follows_its_key = self.key(db, key.header.name, record)?;
                 }
                 Record::SizeHint { keys, expiring } => {
                     self.select(db)?;
@@ -79,10 +86,16 @@ impl<W: Write> Copier<'_, W> {
                     let keys = keys.min(self.total);
                     self.out.size_hint(keys, expiring.min(keys));
                 }
+                Record::Aux { name, .. }
+                    if !follows_its_key && KEYDB_FIELDS.contains(&&*name.text()) => {}
                 Record::Aux { name, value } if self.keeps_field(&name.text()) => {
                     self.out.aux(&*name.text(), value)?;
                 }
-                Record::Aux { .. } | Record::SelectDb(_) => {}
+                Record::Aux { .. } | Record::SelectDb(_) | Record::Template => {}
+                Record::Command(_) => {
+                    self.select(db)?;
+                    self.out.copy(&bytes[start..reader.offset() as usize], false)?;
+                }
                 other => {
                     self.copied.functions += u64::from(matches!(other, Record::Function(_)));
                     self.out.copy(&bytes[start..reader.offset() as usize], false)?;
@@ -92,17 +105,21 @@ impl<W: Write> Copier<'_, W> {
         Ok(())
     }
 
-    fn key(&mut self, db: u32, name: &[u8], record: &[u8]) -> Result<(), WriteError> {
+    /// Returns whether it was written.
+    fn key(&mut self, db: u32, name: &[u8], record: &[u8]) -> Result<bool, WriteError> {
         if self.seen.is_repeat((db, name)) {
             self.copied.repeats.push(name.to_vec());
-            return Ok(());
+            return Ok(false);
         }
         self.select(db)?;
         self.copied.keys += 1;
-        self.out.copy(record, true)
+        self.out.copy(record, true).map(|()| true)
     }
 
     fn select(&mut self, db: u32) -> Result<(), WriteError> {
+        if self.db.is_none() {
+            self.out.templates(self.templates)?;
+        }
         if self.db.replace(db) == Some(db) { Ok(()) } else { self.out.select_db(db) }
     }
 

@@ -15,11 +15,12 @@ mod walk;
 use std::ops::Range;
 
 pub use self::copy::Copied;
+use self::records::Dialect;
 use self::runs::Run;
 use self::stretches::{Proof, Stretch};
 use self::walk::Walk;
 use crate::format::{HEADER_LEN, value_type};
-use crate::{Cause, Error, Reader, Version};
+use crate::{Cause, Error, Reader, Undecoded, Version};
 
 /// What to do with records that can be read, but that may be the damaged ones: those around a
 /// sector of zeros, and all under a checksum that fails although no fault shows.
@@ -79,20 +80,37 @@ pub struct Findings {
 pub struct Salvage<'a> {
     stretches: Vec<Stretch<'a>>,
     runs: Vec<Run>,
-    version: Version,
+    dialect: Dialect,
     findings: Findings,
 }
 
 impl<'a> Salvage<'a> {
-    /// Fails only for a file that says that it is something else.
+    /// Fails for a file that says that it is something else, and where a fault may be no damage.
     pub fn new(file: &'a [u8], suspects: Suspects) -> Result<Self, Error> {
         let stretches = stretches::divide(file);
-        match Reader::new(&stretches[0].bytes).map(|reader| reader.version()) {
-            Ok(version) => Ok(Self::read(stretches, version, HEADER_LEN, suspects)),
-            Err(error) => match error.cause() {
-                Cause::Log | Cause::Compressed(_) | Cause::NewerVersion(_) => Err(error),
-                _ => Ok(Self::without_header(stretches, suspects)),
-            },
+        let version = match Reader::new(&stretches[0].bytes) {
+            Ok(reader) => reader.version(),
+            Err(error) => {
+                return match error.cause() {
+                    Cause::Log | Cause::Compressed(_) | Cause::NewerEnvelope(..) => Err(error),
+                    _ => Ok(Self::without_header(stretches, suspects)),
+                };
+            }
+        };
+        let salvage = Self::read(stretches, version, HEADER_LEN, suspects);
+        if !salvage.stretches.iter().any(|stretch| stretch.proof.is_damaged())
+            && salvage.findings.gaps.is_empty()
+        {
+            return Ok(salvage);
+        }
+        match Undecoded::find(file) {
+            Some(undecoded) => {
+                Err(Error::new(undecoded.offset, Cause::Undecoded(undecoded.problem)))
+            }
+            None if !version.is_known() => {
+                Err(Error::new(0, Cause::NewerVersion(version.to_string())))
+            }
+            None => Ok(salvage),
         }
     }
 
@@ -107,24 +125,32 @@ impl<'a> Salvage<'a> {
 
     /// That of the result. Every version holds the values of older ones as they are.
     pub fn version(&self) -> Version {
-        if self.version.is_writable() { self.version } else { Version::REDIS_6_2 }
+        let version = self.dialect.version;
+        if version.is_writable() { version } else { Version::REDIS_6_2 }
     }
 
     fn without_header(stretches: Vec<Stretch<'a>>, suspects: Suspects) -> Self {
         let valkey = Self::read(stretches.clone(), Version::VALKEY_9, 0, suspects);
         let newest_type = |salvage: &Self| salvage.runs.iter().map(|run| run.newest_type).max();
-        let mut salvage = Self::read(stretches, Version::REDIS_8_8, 0, suspects);
+        let mut salvage = Self::read(stretches.clone(), Version::REDIS_8_8, 0, suspects);
         if newest_type(&valkey) == Some(value_type::VALKEY_HASH_TTLS)
             && valkey.keys() >= salvage.keys()
         {
             salvage = valkey;
         } else {
-            salvage.version = match newest_type(&salvage).unwrap_or(0) {
+            salvage.dialect.version = match newest_type(&salvage).unwrap_or(0) {
                 ..=value_type::STREAM_ACTIVE_TIMES => Version::REDIS_7_2,
                 value_type::STREAM_IDEMPOTENCY => Version::REDIS_8_6,
                 value_type::STREAM_RELEASES.. => Version::REDIS_8_8,
                 _ => Version::REDIS_7_4,
             };
+        }
+        // A later version is taken only for what the earlier ones cannot read.
+        for version in [Version::REDIS_8_12, Version::VALKEY_9_2] {
+            let later = Self::read(stretches.clone(), version, 0, suspects);
+            if later.keys() > salvage.keys() {
+                salvage = later;
+            }
         }
         salvage.findings.header_is_lost = true;
         salvage
@@ -136,13 +162,14 @@ impl<'a> Salvage<'a> {
         header_len: usize,
         suspects: Suspects,
     ) -> Self {
+        let dialect = Dialect::new(version, &stretches);
         let (mut runs, mut findings, mut names) = Default::default();
         for index in 0..stretches.len() {
             let shared =
                 walk::Shared { runs: &mut runs, findings: &mut findings, names: &mut names };
-            Walk::new(&stretches, index, version, suspects, shared).run(header_len);
+            Walk::new(&stretches, index, &dialect, suspects, shared).run(header_len);
         }
-        let mut salvage = Self { stretches, runs, version, findings };
+        let mut salvage = Self { stretches, runs, dialect, findings };
         runs::assign_databases(&mut salvage.runs, &salvage.stretches, &mut salvage.findings);
         for stretch in &salvage.stretches {
             let findings = &mut salvage.findings;

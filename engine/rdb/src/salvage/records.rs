@@ -4,12 +4,39 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use super::names::Shape;
+use super::stretches::Stretch;
 use crate::block_sum::{RECORD_LEN, RECORD_START};
-use crate::format::opcode;
-use crate::{Cause, Error, Kind, Malformed, Part, Position, Reader, Record, Version};
+use crate::format::{FOOTER_LEN, HEADER_LEN, opcode};
+use crate::{Cause, Error, Kind, Malformed, Part, Position, Reader, Record, Templates, Version};
 
-/// The end mark and the checksum.
-pub(super) const FOOTER_LEN: usize = 9;
+/// What it takes to read a dump's records from any offset.
+#[derive(Clone)]
+pub(super) struct Dialect {
+    pub(super) version: Version,
+    pub(super) templates: Templates,
+}
+
+impl Dialect {
+    /// Finds the templates that come before the first fault in each stretch.
+    pub(super) fn new(version: Version, stretches: &[Stretch<'_>]) -> Self {
+        let mut templates = Templates::default();
+        for stretch in stretches.iter().filter(|_| version.has_templates()) {
+            let start = if stretch.offset == 0 { HEADER_LEN } else { 0 };
+            let mut reader =
+                resume(&stretch.bytes, version, start).with_earlier_templates(&templates);
+            while matches!(reader.next_record(), Ok(Some(_))) {}
+            templates = reader.templates().clone();
+        }
+        Self { version, templates }
+    }
+
+    /// KeyDB's TTLs are copied as the aux fields that they are, so it does not look for them.
+    pub(super) fn reader_at<'a>(&self, bytes: &'a [u8], offset: usize) -> Reader<&'a [u8]> {
+        let mut reader = resume(bytes, self.version, offset).with_all_templates(&self.templates);
+        reader.looks_for_keydb = false;
+        reader
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Step {
@@ -64,14 +91,14 @@ impl Repeats {
 
 pub(super) struct Records<'a> {
     pub(super) bytes: &'a [u8],
-    version: Version,
+    pub(super) dialect: &'a Dialect,
     /// Kept while records are read in a row.
     reader: Option<Reader<&'a [u8]>>,
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(bytes: &'a [u8], version: Version) -> Self {
-        Self { bytes, version, reader: None }
+    pub(super) fn new(bytes: &'a [u8], dialect: &'a Dialect) -> Self {
+        Self { bytes, dialect, reader: None }
     }
 
     /// Validates all that a server would.
@@ -94,7 +121,7 @@ impl<'a> Records<'a> {
     }
 
     pub(super) fn outline(&self, start: usize) -> Option<Outline> {
-        let mut reader = reader_at(self.bytes, self.version, start);
+        let mut reader = self.dialect.reader_at(self.bytes, start);
         let Record::Key(key, value) = reader.next_record().ok()?? else { return None };
         let name = key.header.name.to_vec();
         let shape = Shape::of(value.value_type(), &name);
@@ -114,7 +141,7 @@ impl<'a> Records<'a> {
             return Ok(Step { start, end: start + RECORD_LEN, what: What::Other });
         }
         let reader = self.reader.take().filter(|reader| reader.offset() == start as u64);
-        let mut reader = reader.unwrap_or_else(|| reader_at(self.bytes, self.version, start));
+        let mut reader = reader.unwrap_or_else(|| self.dialect.reader_at(self.bytes, start));
         match next(&mut reader, rest, accept) {
             Ok(what) => {
                 let end = self.reader.insert(reader).offset() as usize;
@@ -134,7 +161,7 @@ pub(super) fn is_block_sum(bytes: &[u8]) -> bool {
     bytes.starts_with(RECORD_START) && bytes.len() >= RECORD_LEN
 }
 
-pub(super) fn reader_at(bytes: &[u8], version: Version, offset: usize) -> Reader<&[u8]> {
+fn resume(bytes: &[u8], version: Version, offset: usize) -> Reader<&[u8]> {
     let from = Position { version, offset: offset as u64, db: 0, keys: 0, crc: None };
     Reader::resume(bytes, from, None)
 }
@@ -149,6 +176,9 @@ fn next(
     let record = reader.next_record()?.ok_or_else(refusal)?;
     if let Record::Key(key, value) = record {
         let mut is_empty = key.kind.is_collection();
+        if value.bitmap_len().is_some() {
+            value.verify()?;
+        }
         while let Some(part) = value.next_part()? {
             is_empty = false;
             accept(key.kind, part).then_some(()).ok_or_else(refusal)?;
@@ -164,6 +194,7 @@ fn next(
         }
         (opcode::AUX, Record::Aux { .. })
         | (opcode::MODULE_AUX, Record::ModuleAux(_))
+        | (opcode::TEMPLATE_OR_COMMAND, Record::Template | Record::Command(_))
         | (opcode::METADATA_OR_IMPORT, Record::SlotImport) => Ok(What::Other),
         _ => Err(refusal()),
     }

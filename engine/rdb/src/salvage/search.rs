@@ -4,8 +4,9 @@
 use std::ops::Range;
 
 use super::names::Names;
-use super::records::{FOOTER_LEN, Records, Step, What};
-use crate::format::{opcode, prefix, value_type};
+use super::records::{Records, Step, What};
+use crate::Version;
+use crate::format::{FOOTER_LEN, opcode, prefix};
 
 /// A chain of this many records is beyond chance.
 const CHAIN: usize = 32;
@@ -74,7 +75,8 @@ impl<'a> Search<'a> {
                 continue;
             }
             let after = stranger.filter(|step| step.end == at).map(|step| step.start);
-            if (after.is_some() || may_begin_record(&self.records.bytes[at..]))
+            if (after.is_some()
+                || may_begin_record(&self.records.bytes[at..], self.records.dialect.version))
                 && let Some(chain) = self.chain(at, names)
             {
                 if after.is_some() || begins_like_the_rest(&chain, names) {
@@ -121,23 +123,30 @@ impl<'a> Search<'a> {
 }
 
 /// A quick test, which also keeps a false length from being read as a huge name.
-fn may_begin_record(bytes: &[u8]) -> bool {
+fn may_begin_record(bytes: &[u8], version: Version) -> bool {
     match *bytes {
         [opcode::EXPIRY_MS, a, b, c, d, e, f, g, h, ..] => {
             (1..LATEST_EXPIRY).contains(&i64::from_le_bytes([a, b, c, d, e, f, g, h]))
         }
-        [opcode::FREQUENCY, _, ref key @ ..] => may_begin_key(key),
+        [opcode::FREQUENCY, _, ref key @ ..] => may_begin_key(key, version),
         [opcode::IDLE, 0x00..0x40, ref key @ ..]
         | [opcode::IDLE, 0x40..0x80, _, ref key @ ..]
-        | [opcode::IDLE, prefix::LENGTH_32, _, _, _, _, ref key @ ..] => may_begin_key(key),
+        | [opcode::IDLE, prefix::LENGTH_32, _, _, _, _, ref key @ ..] => {
+            may_begin_key(key, version)
+        }
         [opcode::SELECT_DB | opcode::FUNCTION, ..] => true,
-        _ => may_begin_key(bytes),
+        _ => may_begin_key(bytes, version),
     }
 }
 
 /// A type, and a name of 1 to 1023 bytes, a number or a compressed name.
-fn may_begin_key(bytes: &[u8]) -> bool {
-    matches!(bytes, [..=value_type::ARRAY, 0x01..0x44 | prefix::INT_8..=prefix::LZF, ..])
+fn may_begin_key(bytes: &[u8], version: Version) -> bool {
+    let unmarked =
+        bytes.strip_prefix(&[opcode::NEVER_EVICT]).filter(|_| version.has_redis_8_12_types());
+    matches!(
+        *unmarked.unwrap_or(bytes),
+        [value_type, 0x01..0x44 | prefix::INT_8..=prefix::LZF, ..] if value_type <= version.last_type()
+    )
 }
 
 fn begins_like_the_rest(chain: &[Step], names: &Names) -> bool {

@@ -1,7 +1,7 @@
 //! Leaving out records that can be read, but whose content a server finds damaged.
 
 use super::copy::WAS_READ;
-use super::records::{is_block_sum, reader_at};
+use super::records::is_block_sum;
 use super::{Gap, GapKind, Salvage};
 use crate::block_sum::RECORD_LEN;
 use crate::{Kind, Record, Version, WriteError, WriteOptions, Writer};
@@ -14,12 +14,12 @@ impl Salvage<'_> {
         for run in self.runs.iter_mut().filter(|run| run.is_kept) {
             let stretch = &self.stretches[run.stretch];
             let (bytes, db) = (&stretch.bytes[..], run.database());
-            let mut reader = reader_at(bytes, self.version, run.bytes.start);
+            let mut reader = self.dialect.reader_at(bytes, run.bytes.start);
             while let start = reader.offset() as usize
                 && start < run.bytes.end
             {
                 if is_block_sum(&bytes[start..]) {
-                    reader = reader_at(bytes, self.version, start + RECORD_LEN);
+                    reader = self.dialect.reader_at(bytes, start + RECORD_LEN);
                     continue;
                 }
                 let name = match reader.next_record().expect(WAS_READ).expect(WAS_READ) {

@@ -7,13 +7,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::names::Names;
-use super::records::{FOOTER_LEN, Outline, Records, Step, What};
+use super::records::{Dialect, Outline, Records, Step, What};
 use super::runs::{Db, Run};
 use super::search::{Found, Search};
 use super::stretches::{Proof, Stretch};
 use super::{Findings, Gap, GapKind, Suspects};
-use crate::Version;
-use crate::format::{opcode, value_type};
+use crate::format::{FOOTER_LEN, opcode, value_type};
 
 /// How many records before a fault can still be taken back.
 const PENDING: usize = 16;
@@ -47,13 +46,13 @@ impl<'s> Walk<'s> {
     pub(super) fn new(
         stretches: &'s [Stretch<'s>],
         index: usize,
-        version: Version,
+        dialect: &'s Dialect,
         suspects: Suspects,
         shared: Shared<'s>,
     ) -> Self {
         let stretch = &stretches[index];
         let seek_holes = stretch.proof.is_damaged() && suspects == Suspects::LeaveOut;
-        let records = Records::new(&stretch.bytes, version);
+        let records = Records::new(&stretch.bytes, dialect);
         let search = Search::new(records, seek_holes, index + 1 == stretches.len());
         let follows_damage = index > 0 && stretches[index - 1].proof.is_damaged();
         let db = stretch.sum.filter(|_| follows_damage).map_or(Db::Same, |sum| Db::Stated(sum.db));

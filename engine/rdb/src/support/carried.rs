@@ -143,5 +143,11 @@ impl StoredRecord {
 }
 
 fn raw_value(bytes: &[u8]) -> RawValue<'_> {
-    RawValue { version: Version::REDIS_6_2, value_type: value_type::MODULE, offset: 0, bytes }
+    RawValue {
+        version: Version::REDIS_6_2,
+        value_type: value_type::MODULE,
+        offset: 0,
+        bytes,
+        surroundings: None,
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::BString;
 
 use super::{Carried, Foreign, MAX_DATABASES, Remedy, Unsupported};
-use crate::{Error, Record, Source};
+use crate::{Cause, Error, Record, Source, Version};
 
 /// Past this many, more types of modules go unnamed.
 const MAX_NAMED_KINDS: usize = 100;
@@ -99,6 +99,13 @@ impl Needs {
         let problem = format!("{} needs `databases` to be at least {databases}", first.key_text()?);
         let remedy = Remedy::MoreDatabases { available };
         Some(Unsupported { offset: first.offset, problem, remedy, databases })
+    }
+
+    /// Why a server refuses a dump whose records are all known, but whose `version` is not.
+    pub fn refusal_of_format(&self, version: Version) -> Unsupported {
+        let problem = Cause::NewerVersion(version.to_string()).to_string();
+        let remedy = self.refusal(usize::MAX).map_or(Remedy::Convert, |refusal| refusal.remedy);
+        Unsupported { offset: 0, problem, remedy, databases: self.databases() }
     }
 }
 

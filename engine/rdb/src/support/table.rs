@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Cause, Error, Key, KeyMetadata, Kind, Record, Source, ValueReader};
+use crate::{Cause, Error, Key, KeyMetadata, Kind, OtherKind, Record, Source, ValueReader};
 
 /// How many databases a server has unless it is told otherwise.
 pub const DEFAULT_DATABASES: u32 = 16;
@@ -14,6 +14,9 @@ pub const MAX_DATABASES: u32 = 1 << 20;
 pub enum Foreign {
     KeyMetadata,
     SlotImport,
+    Other(OtherKind),
+    MemberTtl,
+    Command,
     LongName,
     FarDatabase,
 }
@@ -25,7 +28,9 @@ impl Foreign {
         Ok(match record {
             Record::Key(key, value) => return Self::of_key(key, value),
             Record::SlotImport => Some(Self::SlotImport),
+            Record::Command(_) => Some(Self::Command),
             Record::Aux { .. }
+            | Record::Template
             | Record::SelectDb(_)
             | Record::SizeHint { .. }
             | Record::ModuleAux(_)
@@ -50,6 +55,10 @@ impl Foreign {
     #[inline]
     pub fn of_value<S: Source>(value: &mut ValueReader<S>) -> Result<Option<Self>, Error> {
         Ok(match value.kind() {
+            Kind::Set | Kind::SortedSet if !value.member_expiries()?.is_empty() => {
+                Some(Self::MemberTtl)
+            }
+            Kind::Other(kind) => Some(Self::Other(kind)),
             Kind::String | Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash => None,
             Kind::Stream | Kind::Array | Kind::Module(_) => None,
         })
@@ -60,6 +69,11 @@ impl Foreign {
         match self {
             Self::KeyMetadata => Some("modules"),
             Self::SlotImport => Some("slot-imports"),
+            Self::Other(OtherKind::PathHash) => Some("path-hashes"),
+            Self::Other(OtherKind::Limiter) => Some("rate-limiters"),
+            Self::Other(OtherKind::HugeBitmap) => Some("huge-bitmaps"),
+            Self::MemberTtl => Some("member-ttl"),
+            Self::Command => Some("commands"),
             Self::LongName | Self::FarDatabase => None,
         }
     }
@@ -70,6 +84,9 @@ impl fmt::Display for Foreign {
         match self {
             Self::KeyMetadata => write!(f, "metadata that a module attached to keys"),
             Self::SlotImport => write!(f, "an unfinished import of cluster slots"),
+            Self::Other(kind) => f.write_str(kind.plural()),
+            Self::MemberTtl => write!(f, "TTLs on the members of sets and sorted sets"),
+            Self::Command => write!(f, "commands that a sync of Valkey has left among the keys"),
             Self::LongName => write!(f, "names of 4 GiB or more"),
             Self::FarDatabase => write!(f, "databases past number {}", MAX_DATABASES - 1),
         }
@@ -78,5 +95,11 @@ impl fmt::Display for Foreign {
 
 /// Whether reading stopped at a version of the format that we do not know, and not at damage.
 pub fn is_foreign_format(cause: &Cause) -> bool {
-    matches!(cause, Cause::NewerVersion(_) | Cause::Candidate(_))
+    matches!(
+        cause,
+        Cause::NewerVersion(_)
+            | Cause::NewerEnvelope(..)
+            | Cause::Candidate(_)
+            | Cause::Undecoded(_)
+    )
 }

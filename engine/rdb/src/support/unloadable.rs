@@ -44,6 +44,8 @@ pub enum Remedy {
     },
     /// Convert it, with this after `--drop`.
     Drop(String),
+    /// Convert it, which loses nothing.
+    Convert,
     /// Convert a log without the commands that fail.
     SkipCommands,
     /// The same, or have Redis turn its modules' commands into data, which can be carried.
@@ -57,10 +59,14 @@ pub enum Remedy {
 impl Unsupported {
     /// What to do about the dump at `path`, in sentences.
     pub fn way_out_of_dump(&self, path: &Path) -> String {
-        let Remedy::Drop(words) = &self.remedy else { return self.way_without_converting() };
+        let (copy, drop) = match &self.remedy {
+            Remedy::Drop(words) => ("without what AmberKV cannot hold", format!(" --drop {words}")),
+            Remedy::Convert => ("that AmberKV loads", String::new()),
+            _ => return self.way_without_converting(),
+        };
         format!(
-            "To make a copy without what AmberKV cannot hold, run `rdb-tools convert {} --to amberkv \
-             --drop {words} -o converted.rdb`. Then put that in the dump's place{}.",
+            "To make a copy {copy}, run `rdb-tools convert {} --to amberkv\
+             {drop} -o converted.rdb`. Then put that in the dump's place{}.",
             shell_word(path),
             self.many_databases(", and start the server with `--databases ", "`"),
         )
@@ -73,6 +79,7 @@ impl Unsupported {
                 "what AmberKV cannot hold, and the commands that then fail",
                 format!(" --drop {words}"),
             ),
+            Remedy::Convert => ("this base's format, and any commands that fail", String::new()),
             Remedy::SkipCommands | Remedy::RewriteInRedis => {
                 ("the commands that fail", String::new())
             }

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::{Output, ValueWriter, WriteOptions};
 use crate::block_sum::{BLOCK_LEN, BlockSum};
 use crate::format::opcode;
-use crate::{Element, KeyHeader, Version, WriteError};
+use crate::{Element, KeyHeader, Templates, Version, WriteError};
 
 /// Writes a dump to a sink, which needs no buffer of its own.
 pub struct Writer<W> {
@@ -55,6 +55,27 @@ impl<W: Write> Writer<W> {
     /// Writes what [`Reader::module_aux`](crate::Reader::module_aux) gave.
     pub fn module_aux(&mut self, stored: &[u8]) -> Result<(), WriteError> {
         Ok(self.output.verbatim(stored)?)
+    }
+
+    /// Writes a command among the keys, to be run in the selected database.
+    pub fn command(&mut self, words: &[impl AsRef<[u8]>]) -> Result<(), WriteError> {
+        if !self.version().has_valkey_9_2_types() {
+            return Err(self.output.unrepresentable("commands among the keys"));
+        }
+        let mut record = vec![opcode::TEMPLATE_OR_COMMAND];
+        amber_resp::write_command(&mut record, words);
+        self.copy(&record, false)
+    }
+
+    /// For keys that are copied from the dump that has these templates.
+    pub(crate) fn templates(&mut self, templates: &Templates) -> Result<(), WriteError> {
+        for (id, names) in templates.iter() {
+            self.output.byte(opcode::TEMPLATE_OR_COMMAND);
+            self.output.length(id);
+            self.output.length(names.len() as u64);
+            names.iter().try_for_each(|name| self.output.element(Element::Bytes(name)))?;
+        }
+        Ok(())
     }
 
     pub fn select_db(&mut self, db: u32) -> Result<(), WriteError> {

@@ -8,7 +8,7 @@ mod stream;
 mod value;
 
 pub use file::Writer;
-pub use relabel::relabel;
+pub use relabel::{relabel, relabel_undecoded};
 pub use stream::StreamWriter;
 pub use value::{Collection, ItemWriter, ValueWriter};
 

@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use super::{WriteOptions, Writer};
-use crate::{CopyError, Element, Reader, Record};
+use crate::format::{FOOTER_LEN, HEADER_LEN};
+use crate::{CopyError, Element, Ending, Reader, Record, crc64};
 
 /// Copies a dump of a writable version, with the aux fields `added` and without those that `keeps`
 /// rejects by name. Every value keeps its bytes, whatever its type. The checksums are new.
@@ -33,7 +34,7 @@ pub fn relabel(
             Some(Record::SizeHint { keys, expiring }) => writer.size_hint(keys, expiring),
             Some(Record::Function(source)) => writer.function(&source.text())?,
             Some(Record::ModuleAux(_)) => writer.module_aux(reader.module_aux())?,
-            Some(Record::SlotImport) => {
+            Some(Record::SlotImport | Record::Template | Record::Command(_)) => {
                 writer.copy(&dump[start..reader.offset() as usize], false)?
             }
             Some(Record::Key(key, value)) => {
@@ -42,4 +43,33 @@ pub fn relabel(
             }
         }
     }
+}
+
+/// Copies a dump that cannot be decoded, without those of its first aux fields that `keeps` rejects.
+/// It gets a new checksum if it had one.
+pub fn relabel_undecoded(
+    dump: &[u8],
+    ending: Ending,
+    keeps: impl Fn(&[u8]) -> bool,
+    mut out: impl Write,
+) -> Result<(), CopyError> {
+    let content = &dump[..ending.len as usize - (FOOTER_LEN - 1)];
+    let mut reader = Reader::new(content)?;
+    let mut head = content[..HEADER_LEN].to_vec();
+    let mut rest = HEADER_LEN;
+    while let Ok(Some(Record::Aux { name, .. })) = reader.next_record() {
+        let is_kept = keeps(&name.text());
+        let end = reader.offset() as usize;
+        if is_kept {
+            head.extend_from_slice(&content[rest..end]);
+        }
+        rest = end;
+    }
+    let crc = match ending.is_verified {
+        true => crc64::update(crc64::checksum(&head), &content[rest..]),
+        false => 0,
+    };
+    out.write_all(&head)?;
+    out.write_all(&content[rest..])?;
+    Ok(out.write_all(&crc.to_le_bytes())?)
 }

@@ -35,11 +35,14 @@ impl<'a, W: Write> ValueWriter<'a, W> {
         idempotency: &Idempotency,
     ) -> Result<StreamWriter<'a, W>, WriteError> {
         let mut consumers = groups.iter().flat_map(|group| &group.consumers);
-        let value_type = match self.version_number() {
+        let version = self.version();
+        let value_type = match version.number() {
             ..=9 => STREAM,
             10 => STREAM_COUNTERS,
-            14 if consumers.any(Consumer::holds_released) => STREAM_RELEASES,
-            13 | 14 if *idempotency != Idempotency::default() => STREAM_IDEMPOTENCY,
+            _ if version.has_arrays() && consumers.any(Consumer::holds_released) => STREAM_RELEASES,
+            _ if version.has_redis_8_state() && *idempotency != Idempotency::default() => {
+                STREAM_IDEMPOTENCY
+            }
             _ => STREAM_ACTIVE_TIMES,
         };
         let output = self.begin(value_type)?;

@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use super::Output;
-use crate::format::{MAX_FIELD_EXPIRY, container, module_tag, value_type as ty};
+use crate::format::{MAX_FIELD_EXPIRY, container, module_tag, opcode, value_type as ty};
 use crate::listpack::ListpackRef;
-use crate::{Element, Field, Item, ModuleId, ModuleItem, Packed, RawValue, WriteError};
+use crate::{Element, Field, Item, ModuleId, ModuleItem, Packed, RawValue, Version, WriteError};
 
 /// Writes the value of a key or of a `DUMP` payload.
 #[must_use = "a key needs its value"]
@@ -27,6 +27,10 @@ pub enum Collection {
     ExpiringHash {
         earliest: i64,
     },
+    /// The same for members, which [`ItemWriter::push_member`] takes.
+    ExpiringSet {
+        earliest: i64,
+    },
 }
 
 impl<'a, W: Write> ValueWriter<'a, W> {
@@ -37,6 +41,15 @@ impl<'a, W: Write> ValueWriter<'a, W> {
     #[inline]
     pub fn string(self, value: Element<'_>) -> Result<(), WriteError> {
         Ok(self.begin(ty::STRING)?.element(value)?)
+    }
+
+    /// Exempts the key from eviction. It comes before any metadata.
+    pub fn never_evicted(self) -> Result<Self, WriteError> {
+        if !self.output.version.has_redis_8_12_types() {
+            return Err(self.output.unrepresentable("never-evict marks"));
+        }
+        self.output.byte(opcode::NEVER_EVICT);
+        Ok(self)
     }
 
     /// Writes what [`ValueReader::key_metadata`](crate::ValueReader::key_metadata) gave.
@@ -71,7 +84,7 @@ impl<'a, W: Write> ValueWriter<'a, W> {
                 );
             }
         };
-        if self.version_number() >= since && pack.is_portable() {
+        if self.version().number() >= since && pack.is_portable() {
             return Ok(self.begin(value_type)?.blob(pack.as_bytes())?);
         }
         self.items(collection, packed.len(), packed.items())
@@ -83,7 +96,7 @@ impl<'a, W: Write> ValueWriter<'a, W> {
         nodes: impl IntoIterator<Item = ListpackRef<'n>, IntoIter: Clone>,
     ) -> Result<(), WriteError> {
         let nodes = nodes.into_iter();
-        if self.version_number() < 10 || !nodes.clone().all(ListpackRef::is_portable) {
+        if self.version().number() < 10 || !nodes.clone().all(ListpackRef::is_portable) {
             let len = nodes.clone().map(ListpackRef::len).sum();
             return self.items(Collection::List, len, nodes.flatten().map(Item::Element));
         }
@@ -125,13 +138,46 @@ impl<'a, W: Write> ValueWriter<'a, W> {
             Collection::ExpiringHash { .. } => {
                 return Err(self.output.unrepresentable("hash fields with a TTL"));
             }
+            Collection::ExpiringSet { .. } if version.has_redis_8_12_types() => ty::SET_TTLS,
+            Collection::ExpiringSet { .. } => {
+                return Err(self.output.unrepresentable("members with a TTL"));
+            }
         };
         let output = self.begin(value_type)?;
-        if let (ty::HASH_TTLS, Collection::ExpiringHash { earliest }) = (value_type, collection) {
+        if let (ty::HASH_TTLS, Collection::ExpiringHash { earliest })
+        | (_, Collection::ExpiringSet { earliest }) = (value_type, collection)
+        {
             output.array(stored_expiry(earliest).to_le_bytes());
         }
         output.length(len as u64);
         Ok(ItemWriter { output, collection, left: len })
+    }
+
+    /// Writes each path with its fields and their values.
+    pub fn path_hash<B: AsRef<[u8]>>(self, paths: &[(B, Vec<(B, B)>)]) -> Result<(), WriteError> {
+        if !self.output.version.has_valkey_9_2_types() {
+            return Err(self.output.unrepresentable("path hashes"));
+        }
+        let output = self.begin(ty::VALKEY_PATH_HASH)?;
+        output.length(paths.len() as u64);
+        for (path, fields) in paths {
+            output.element(Element::Bytes(path.as_ref()))?;
+            output.length(fields.len() as u64);
+            for (name, value) in fields {
+                output.element(Element::Bytes(name.as_ref()))?;
+                output.element(Element::Bytes(value.as_ref()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes a GCRA limiter.
+    pub fn limiter(self, time: i64) -> Result<(), WriteError> {
+        let Some(value_type) = self.output.version.limiter_type() else {
+            return Err(self.output.unrepresentable("GCRA rate limiters"));
+        };
+        self.begin(value_type)?.length(time.cast_unsigned());
+        Ok(())
     }
 
     pub fn module<'i>(
@@ -169,8 +215,8 @@ impl<'a, W: Write> ValueWriter<'a, W> {
         Ok(())
     }
 
-    pub(super) fn version_number(&self) -> u16 {
-        self.output.version.number()
+    pub(super) fn version(&self) -> Version {
+        self.output.version
     }
 
     #[inline]
@@ -216,27 +262,47 @@ impl<W: Write> ItemWriter<'_, W> {
         Ok(())
     }
 
+    /// Adds to a [`Collection::ExpiringSet`].
+    pub fn push_member(
+        &mut self,
+        member: Element<'_>,
+        expires_at: Option<i64>,
+    ) -> Result<(), WriteError> {
+        self.left = self.left.checked_sub(1).ok_or(WriteError::Inconsistent)?;
+        let Collection::ExpiringSet { earliest } = self.collection else {
+            return Err(WriteError::Inconsistent);
+        };
+        self.distance(expires_at.map(stored_expiry), stored_expiry(earliest))?;
+        Ok(self.output.element(member)?)
+    }
+
     pub fn finish(self) -> Result<(), WriteError> {
         if self.left == 0 { Ok(()) } else { Err(WriteError::Inconsistent) }
     }
 
     fn expiring_field(&mut self, field: Field<'_>, earliest: i64) -> Result<(), WriteError> {
-        let output = &mut *self.output;
         let expires_at = field.expires_at.map(stored_expiry);
-        if !output.version.is_valkey() {
-            let distance = match expires_at {
-                None => 0,
-                Some(at) if at < earliest => return Err(WriteError::Inconsistent),
-                Some(at @ ..=MAX_FIELD_EXPIRY) => at.abs_diff(earliest) + 1,
-                Some(_) => return Err(output.unrepresentable("a field TTL past the year 10889")),
-            };
-            output.length(distance);
+        if !self.output.version.is_valkey() {
+            self.distance(expires_at, earliest)?;
         }
+        let output = &mut *self.output;
         output.element(field.name)?;
         output.element(field.value)?;
         if output.version.is_valkey() {
             output.array(expires_at.unwrap_or(-1).to_le_bytes());
         }
+        Ok(())
+    }
+
+    /// Writes an expiry as Redis does.
+    fn distance(&mut self, expires_at: Option<i64>, earliest: i64) -> Result<(), WriteError> {
+        let distance = match expires_at {
+            None => 0,
+            Some(at) if at < earliest => return Err(WriteError::Inconsistent),
+            Some(at @ ..=MAX_FIELD_EXPIRY) => at.abs_diff(earliest) + 1,
+            Some(_) => return Err(self.output.unrepresentable("a field TTL past the year 10889")),
+        };
+        self.output.length(distance);
         Ok(())
     }
 }

@@ -145,7 +145,7 @@ pub(crate) fn read_value<S: Source>(reader: &mut ValueReader<S>) -> Result<Value
         Kind::SortedSet => Value::SortedSet(Vec::new()),
         Kind::Hash => Value::Hash(Vec::new()),
         Kind::Stream => Value::Stream(Vec::new(), StreamMeta::default(), Vec::new()),
-        Kind::Array | Kind::Module(_) => Value::Other(Vec::new()),
+        Kind::Array | Kind::Module(_) | Kind::Other(_) => Value::Other(Vec::new()),
     };
     while let Some(part) = reader.next_part()? {
         match (&mut value, part) {

@@ -31,7 +31,7 @@ pub fn inspect(file: &[u8]) -> Result<Inspected, Error> {
         match record {
             Record::Key(_, value) => {
                 verify_module_value(value)?;
-                while value.next_part()?.is_some() {}
+                value.verify()?;
             }
             Record::Function(source) => libraries.add(&source.text(), offset)?,
             _ => {}

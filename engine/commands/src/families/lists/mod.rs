@@ -34,6 +34,7 @@ pub(super) fn family() -> Family {
         Row::new("lmpop", AtLeast(4), WRITE, pop::lmpop).counted_keys(1, popped),
         Row::new("blmpop", AtLeast(5), blocks, pop::blmpop).counted_keys(2, popped),
         moving("lmove", 5, grows, moves::lmove),
+        Row::new("lmovem", AtLeast(5), grows, moves::lmovem).key(1, popped).key(2, pushed),
         moving("rpoplpush", 3, grows, moves::rpoplpush),
         moving("blmove", 6, grows | blocks, moves::blmove),
         moving("brpoplpush", 4, grows | blocks, moves::brpoplpush),
