@@ -56,6 +56,25 @@ fn commands_have_the_tips_that_they_have_in_redis() {
 }
 
 #[test]
+fn the_manual_lists_every_command_beyond_redis_7_4() {
+    let names = |server: Server| {
+        let list = server.connect().call("COMMAND LIST");
+        let names = list.as_items().expect("names").iter().filter_map(Value::as_bytes);
+        BTreeSet::from_iter(names.map(|name| String::from_utf8_lossy(name).to_uppercase()))
+    };
+    let ours = names(Server::start(&[]));
+    let old = names(Launch::new().peer(Peer::Redis74).start());
+    let page = include_str!("../../../docs/data-types.md");
+    let is_listed = |name: &str| page.contains(&format!("`{}`", name.replace('|', " ")));
+    let is_covered = |name: &&String| match name.split_once('|') {
+        Some((container, _)) if !old.contains(container) => is_listed(container),
+        _ => is_listed(name),
+    };
+    let missing = Vec::from_iter(ours.difference(&old).filter(|name| !is_covered(name)));
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
 fn redis_loads_the_log_of_a_random_sequence() {
     load_logs(Peer::Redis74);
     load_logs(Peer::Redis88);
