@@ -11,12 +11,13 @@ use amber_rdb::{Element, Error, Item, MemberExpiries, ModuleItem, Part, Reader, 
 use amber_resp::split_words;
 use amber_text::{Escaped, Time};
 
+use crate::data::Decoded;
 use crate::{Input, json};
 
 /// Print one key's value
 ///
-/// A string goes to a file or pipe as it is. Anything else is a line for each item, with tabs
-/// between its parts. Exits 1 if there is no such key.
+/// A string goes to a file or pipe as it is, and a JSON document as JSON. Anything else is a line
+/// for each item, with tabs between its parts. Exits 1 if there is no such key.
 #[derive(clap::Args)]
 pub struct Command {
     #[command(flatten)]
@@ -65,15 +66,17 @@ impl Command {
         }
         let members = value.member_expiries().map_err(damaged)?;
         if self.json {
-            // This reads all of the value, and leaves no part to print below.
             json::write_key(&key, value, &mut out).map_err(|error| dump.copy_failure(error))?;
-        }
-        while let Some(part) = value.next_part().map_err(damaged)? {
-            match part {
-                Part::String(text) if is_raw => out.write_all(&text.text()),
-                _ => write_part(&mut out, part, &members),
+        } else if let Some(decoded) = Decoded::of(value).map_err(damaged)? {
+            decoded.data().print(&mut out).map_err(Failure::output)?;
+        } else {
+            while let Some(part) = value.next_part().map_err(damaged)? {
+                match part {
+                    Part::String(text) if is_raw => out.write_all(&text.text()),
+                    _ => write_part(&mut out, part, &members),
+                }
+                .map_err(Failure::output)?;
             }
-            .map_err(Failure::output)?;
         }
         out.flush().map_err(Failure::output)?;
         Ok(Answer::Yes)

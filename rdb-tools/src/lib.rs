@@ -4,6 +4,7 @@ pub mod backup;
 pub mod backups;
 pub mod check;
 pub mod convert;
+mod data;
 pub mod diff;
 mod expiry;
 pub mod export;

@@ -92,7 +92,7 @@ impl Command {
         estimator.survey(dump, &self.filter, |key, footprint| {
             let (header, bytes) = (key.header, footprint.bytes);
             prefixes.add(header.name, Usage::of(key, bytes));
-            types.entry(key.kind).or_default().add(bytes);
+            types.entry(key.kind.in_newest_encoding()).or_default().add(bytes);
             databases.entry(key.db).or_default().add(bytes);
             expiry.add(header.expires_at, bytes);
             let row = || KeyRow::new(key, footprint);

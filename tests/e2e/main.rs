@@ -52,6 +52,7 @@ mod protocol;
 mod pubsub;
 mod rdb_analysis;
 mod rdb_convert;
+mod rdb_data;
 mod rdb_repair;
 mod rdb_tools;
 mod renames;

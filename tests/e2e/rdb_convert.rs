@@ -8,27 +8,27 @@ use amberkv_tests::{Outcome, binary, run};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Everything that the JSON format can say, as `export` says it.
+/// Everything that the first version of the JSON format can say, as `export --payloads` says it.
 const FIXTURE: &str = include_str!("fixtures/export-v1.jsonl");
 
 /// A folder in which command lines run.
-struct Workspace(TempDir);
+pub(crate) struct Workspace(TempDir);
 
 impl Workspace {
     /// The fixture is in `all.json` and `all.rdb`.
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let workspace = Self(tempfile::tempdir().unwrap());
         workspace.import("all", FIXTURE);
         workspace
     }
 
-    fn sh(&self, line: &str) -> Outcome {
+    pub(crate) fn sh(&self, line: &str) -> Outcome {
         let line = line.replace("rdb-tools", "\"$0\"");
         run(Command::new("sh").arg("-c").arg(line).arg(binary("rdb-tools")).current_dir(&self.0))
     }
 
     #[track_caller]
-    fn ok(&self, line: &str) -> Outcome {
+    pub(crate) fn ok(&self, line: &str) -> Outcome {
         let outcome = self.sh(line);
         assert_eq!(outcome.code, 0, "{line}: {}", outcome.stderr);
         outcome
@@ -36,7 +36,7 @@ impl Workspace {
 
     /// Also asserts that the folder is as it was.
     #[track_caller]
-    fn refuses(&self, line: &str, code: i32, words: &[&str]) {
+    pub(crate) fn refuses(&self, line: &str, code: i32, words: &[&str]) {
         let listing = || self.ok("find . | sort").text();
         let (before, outcome) = (listing(), self.sh(line));
         assert_eq!((outcome.code, listing()), (code, before), "{line}: {}", outcome.stderr);
@@ -45,22 +45,22 @@ impl Workspace {
         }
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(name), content).unwrap();
     }
 
-    fn import(&self, name: &str, json: &str) {
+    pub(crate) fn import(&self, name: &str, json: &str) {
         self.write(&format!("{name}.json"), json);
         self.ok(&format!("rdb-tools import {name}.json -o {name}.rdb"));
     }
 
-    fn lines(&self, args: &str) -> Vec<Value> {
+    pub(crate) fn lines(&self, args: &str) -> Vec<Value> {
         let text = self.ok(&format!("rdb-tools export {args}")).text();
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// The names of the keys; `?` for one that is not text, or a line with none.
-    fn keys(&self, args: &str) -> String {
+    pub(crate) fn keys(&self, args: &str) -> String {
         let lines = self.lines(args);
         Vec::from_iter(lines.iter().map(|line| line["key"].as_str().unwrap_or("?"))).join(",")
     }
@@ -75,13 +75,14 @@ fn strings<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
 #[test]
 fn json_round_trips_exactly() {
     let workspace = Workspace::new();
-    assert_eq!(workspace.ok("rdb-tools export all.rdb --format json").text(), FIXTURE);
+    assert_eq!(workspace.ok("rdb-tools export all.rdb --format json --payloads").text(), FIXTURE);
     let pretty = workspace.lines("all.rdb").into_iter().map(|line| format!("{line:#}\n"));
     let untidy = [pretty.collect(), format!("\u{FEFF}{}", FIXTURE.replace('\n', "\r\n\r\n"))];
     for json in untidy {
         workspace.write("in", json);
-        let again = workspace
-            .ok("gzip <in | rdb-tools import - -o b.rdb --force && rdb-tools export b.rdb");
+        let again = workspace.ok(
+            "gzip <in | rdb-tools import - -o b.rdb --force && rdb-tools export b.rdb --payloads",
+        );
         assert_eq!(again.text(), FIXTURE);
     }
 }
@@ -91,7 +92,7 @@ fn import_names_the_line_that_is_wrong() {
     let workspace = Workspace::new();
     let cases = [
         (r#"{"key":"k","type":"string","value":"#, "EOF"),
-        (r#"{"v":2,"key":"k","novel":1}"#, "newer rdb-tools"),
+        (r#"{"v":3,"key":"k","novel":1}"#, "newer rdb-tools"),
         (r#"{"key":"k","type":"string","ttl":5,"value":""}"#, "unknown field `ttl`"),
         (r#"{"key":"first","type":"string","value":""}"#, "is repeated"),
         (r#"{"key":"k","type":"set","value":["1",1]}"#, "is repeated"),
@@ -127,7 +128,7 @@ fn input_may_be_piped_or_compressed() {
         "(cat all.rdb; head -c 4096 /dev/zero) | rdb-tools export -",
     ];
     for line in lines {
-        assert_eq!(workspace.ok(line).text(), FIXTURE, "{line}");
+        assert_eq!(workspace.ok(&format!("{line} --payloads")).text(), FIXTURE, "{line}");
     }
     workspace.refuses("head -c 200 all.rdb.gz | rdb-tools -", 1, &["gzip data is damaged"]);
     workspace.refuses("cat /dev/zero | rdb-tools -", 1, &["zeros"]);
@@ -199,7 +200,7 @@ fn output_replaces_nothing_unasked() {
     assert_eq!(workspace.ok("cat taken").text(), "mine");
     workspace.ok("chmod 600 all.rdb && rdb-tools convert all.rdb -o taken --force");
     assert!(workspace.ok("ls -l taken").text().starts_with("-rw-------"));
-    assert_eq!(workspace.ok("rdb-tools export taken").text(), FIXTURE);
+    assert_eq!(workspace.ok("rdb-tools export taken --payloads").text(), FIXTURE);
 }
 
 #[test]
@@ -223,7 +224,7 @@ fn a_loss_must_be_accepted_by_name() {
         &["--keep-modules"],
     );
     workspace.ok("rdb-tools convert all.rdb -o new.rdb --to redis-8.8 --keep-modules");
-    assert_eq!(workspace.ok("rdb-tools export new.rdb").text(), FIXTURE);
+    assert_eq!(workspace.ok("rdb-tools export new.rdb --payloads").text(), FIXTURE);
 }
 
 #[test]
@@ -286,8 +287,7 @@ fn the_parts_of_a_split_merge_back() {
     for (way, names) in ways {
         workspace.ok(&format!("rm -rf parts && rdb-tools split all.rdb -o parts {way}"));
         assert_eq!(workspace.ok("LC_ALL=C ls -A parts").text(), names);
-        let merged =
-            "rdb-tools merge parts/* -o out.rdb --force && rdb-tools export out.rdb | sort";
+        let merged = "rdb-tools merge parts/* -o out.rdb --force && rdb-tools export out.rdb --payloads | sort";
         assert_eq!(workspace.ok(merged).text(), workspace.ok("sort all.json").text(), "{way}");
     }
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use amber_rdb::support::ModuleType;
 use amber_rdb::{Error, Key, Kind, OtherKind, Source, ValueReader};
 use amber_resp::{Glob, key_slot};
 use amber_text::{Size, Slots, Time};
@@ -125,7 +126,7 @@ fn allows<T>(choices: &[T], test: impl FnMut(&T) -> bool) -> bool {
     choices.is_empty() || choices.iter().any(test)
 }
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Type {
     String,
     List,
@@ -135,6 +136,20 @@ enum Type {
     Hash,
     Stream,
     Array,
+    #[value(alias = "ReJSON-RL")]
+    Json,
+    #[value(alias = "TSDB-TYPE")]
+    Timeseries,
+    #[value(alias = "MBbloom--")]
+    Bloom,
+    #[value(alias = "MBbloomCF")]
+    Cuckoo,
+    #[value(alias = "CMSk-TYPE")]
+    Cms,
+    #[value(alias = "TopK-TYPE")]
+    Topk,
+    #[value(alias = "TDIS-TYPE")]
+    Tdigest,
     Vectorset,
     Module,
     Pathhash,
@@ -147,6 +162,8 @@ impl Type {
         match (self, kind) {
             (Self::Vectorset, Kind::Module(module)) => module.is_vector_set(),
             (Self::Module, Kind::Module(module)) => !module.is_vector_set(),
+            (_, Kind::Module(module)) => ModuleType::of(module)
+                .is_some_and(|known| Self::from_str(known.short_name, false) == Ok(self)),
             (Self::String, Kind::String)
             | (Self::List, Kind::List)
             | (Self::Set, Kind::Set)

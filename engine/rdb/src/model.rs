@@ -79,6 +79,7 @@ impl std::fmt::Display for Kind {
             Self::Other(OtherKind::PathHash) => "pathhash",
             Self::Other(OtherKind::Limiter) => "gcra",
             Self::Other(OtherKind::HugeBitmap) => "bitmap",
+            Self::Module(_) if let Some(known) = self.module_type() => known.short_name,
             Self::Module(module) => return module.fmt(f),
         })
     }

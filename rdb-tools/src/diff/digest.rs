@@ -3,20 +3,26 @@
 use std::hash::{BuildHasher, RandomState};
 
 use amber_rdb::stream::{Group, StreamId};
-use amber_rdb::{ArrayValue, Element, Error, Item, Kind, ModuleItem, Part, ValueReader};
+use amber_rdb::{Element, Error, Item, Kind, ModuleItem, Part, ValueReader};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+
+use crate::data::Decoded;
 
 /// A chain of hashes, each the seed of the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Digest(pub(super) u64);
+pub(crate) struct Digest(pub(crate) u64);
 
 impl Digest {
-    pub(super) fn bytes(self, bytes: &[u8]) -> Self {
+    pub(crate) fn bytes(self, bytes: &[u8]) -> Self {
         self.number(xxh3_64_with_seed(bytes, self.0))
     }
 
-    pub(super) fn number(self, number: u64) -> Self {
+    pub(crate) fn number(self, number: u64) -> Self {
         Self(xxh3_64_with_seed([self.0, number].map(u64::to_le_bytes).as_flattened(), 0))
+    }
+
+    pub(crate) fn unordered(self, all: impl IntoIterator<Item = Self>) -> Self {
+        self.number(all.into_iter().fold(0, |sum, one| sum.wrapping_add(one.0)))
     }
 
     pub(super) fn expiry(self, expires_at: Option<i64>) -> Self {
@@ -64,6 +70,9 @@ impl Digester {
             Kind::String => self.seed,
             _ => self.seed.bytes(kind.to_string().as_bytes()),
         };
+        if let Some(decoded) = Decoded::of(value)? {
+            return Ok(Some(decoded.data().digest(ordered)));
+        }
         let (mut unordered, mut parts) = (0_u64, 0);
         for (member, at) in value.member_expiries()?.iter().filter(|_| self.with_ttls) {
             ordered = ordered.bytes(member).expiry(Some(at));
@@ -123,10 +132,7 @@ fn in_order(digest: Digest, part: Part<'_>) -> Digest {
         }),
         Part::StreamMeta(meta) => digest.id(meta.last_id),
         Part::ArrayCursor(index) => digest.number(index),
-        Part::ArraySlot(index, ArrayValue::Element(element)) => {
-            digest.number(index).element(element)
-        }
-        Part::ArraySlot(index, ArrayValue::Double(number)) => digest.number(index).score(number),
+        Part::ArraySlot(index, slot) => digest.number(index).bytes(&slot.text()),
         Part::Module(ModuleItem::Signed(number)) => digest.number(number.cast_unsigned()),
         Part::Module(ModuleItem::Unsigned(number)) => digest.number(number),
         Part::Module(ModuleItem::Float(number)) => digest.score(number.into()),

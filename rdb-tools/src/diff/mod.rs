@@ -12,7 +12,8 @@ use amber_convert::{Dump, Filter, library_name};
 use amber_rdb::{Error, Kind, Record};
 use amber_text::Escaped;
 
-use self::digest::{Digest, Digester};
+pub(crate) use self::digest::Digest;
+use self::digest::Digester;
 use self::listing::{Change, Difference, Growth, Listing};
 use self::pairing::{Pair, Pairing};
 use crate::input::open_dump;
@@ -118,7 +119,7 @@ impl Inspector<'_> {
         let raw = value.raw()?;
         Ok(Version {
             name: key.header.name.to_vec(),
-            kind: key.kind,
+            kind: key.kind.in_newest_encoding(),
             expires_at: self.digester.compared(key.header.expires_at),
             digest: self.digester.value(&mut raw.read()?)?,
             bytes: self.estimator.measure(&key, &mut raw.read()?)?.bytes,

@@ -9,25 +9,38 @@ use amber_resp::FloatText;
 use amber_text::Time;
 
 use super::Encoder;
+use crate::data::{Decoded, Row, Rows};
 
 pub(super) const HEADER: &str = "database,type,key,expiry,index,field,value,field_expiry\n";
 const NOTHING: Element<'_> = Element::Bytes(b"");
 
 pub(super) struct CsvRows<W>(pub(super) W);
 
-impl<W: Write> Encoder for CsvRows<W> {
-    fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
+impl<W: Write> CsvRows<W> {
+    fn of_key(&mut self, key: &Key<'_>, members: MemberExpiries) -> KeyRows<'_, W> {
         let (name, expiry) = (CsvCell(key.header.name), expiry_cell(key.header.expires_at));
         let start = format!("{},{},{name},{expiry}", key.db, key.kind);
-        let members = value.member_expiries()?;
-        let mut rows = KeyRows {
-            out: &mut self.0,
-            kind: key.kind,
-            start,
-            members,
-            path: String::new(),
-            count: 0,
-        };
+        KeyRows { out: &mut self.0, kind: key.kind, start, members, path: String::new(), count: 0 }
+    }
+}
+
+impl<W: Write> Encoder for CsvRows<W> {
+    fn module_key(
+        &mut self,
+        key: &Key<'_>,
+        value: &mut ValueReader<&[u8]>,
+    ) -> Result<bool, CopyError> {
+        let Some(decoded) = Decoded::of(value)? else { return Ok(false) };
+        let mut rows = self.of_key(key, value.member_expiries()?);
+        decoded.data().rows(&mut Rows(&mut |Row { index, field, value }| {
+            let field = Element::Bytes(field.unwrap_or_default());
+            rows.row(index.unwrap_or_default(), field, Element::Bytes(value), None)
+        }))?;
+        Ok(true)
+    }
+
+    fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
+        let mut rows = self.of_key(key, value.member_expiries()?);
         while let Some(part) = value.next_part()? {
             rows.part(part)?;
         }

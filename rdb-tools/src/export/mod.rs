@@ -41,6 +41,9 @@ pub struct Command {
     /// With --format resp, accept the loss of what no command rebuilds: modules, slot-imports
     #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
     drop: Vec<Loss>,
+    /// With --format json, write arrays and all values of modules as DUMP payloads, byte for byte
+    #[arg(long)]
+    payloads: bool,
     #[command(flatten)]
     filter: Filter,
 }
@@ -65,6 +68,9 @@ impl Command {
         if self.format != Format::Resp && !self.drop.is_empty() {
             return Err(Failure::Unable("--drop is only for --format resp".into()));
         }
+        if self.format != Format::Json && self.payloads {
+            return Err(Failure::Unable("--payloads is only for --format json".into()));
+        }
         let dump = self.input.open()?;
         if let Some(path) = path {
             let mut output = Output::create(path, self.force, &[dump.path()])?;
@@ -86,6 +92,7 @@ impl Command {
         }
         let exporter = Exporter {
             filter: &self.filter,
+            keeps_payloads: self.payloads,
             left_out: 0.into(),
             progress: Progress::new(dump.size()),
         };
@@ -142,10 +149,16 @@ fn ends_with_its_checksum(file: &[u8]) -> bool {
 trait Encoder {
     fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError>;
 
-    /// Whether it writes values of any module.
-    const HOLDS_MODULES: bool = false;
     /// Whether it writes what modules attached to keys.
     const HOLDS_METADATA: bool = false;
+
+    fn module_key(
+        &mut self,
+        key: &Key<'_>,
+        value: &mut ValueReader<&[u8]>,
+    ) -> Result<bool, CopyError> {
+        self.key(key, value).map(|()| true)
+    }
 
     fn command(&mut self, _command: &StoredCommand) -> io::Result<bool> {
         Ok(false)
@@ -161,7 +174,6 @@ trait Encoder {
 }
 
 impl<W: Write> Encoder for JsonLines<W> {
-    const HOLDS_MODULES: bool = true;
     const HOLDS_METADATA: bool = true;
 
     fn command(&mut self, command: &StoredCommand) -> io::Result<bool> {
@@ -182,8 +194,6 @@ impl<W: Write> Encoder for JsonLines<W> {
 }
 
 impl<W: Write> Encoder for Rebuilder<RespSink<W>> {
-    const HOLDS_MODULES: bool = true;
-
     fn command(&mut self, command: &StoredCommand) -> io::Result<bool> {
         self.command(command).map(|()| true)
     }
@@ -199,6 +209,7 @@ impl<W: Write> Encoder for Rebuilder<RespSink<W>> {
 
 struct Exporter<'a> {
     filter: &'a Filter,
+    keeps_payloads: bool,
     left_out: AtomicU64,
     progress: Progress,
 }
@@ -212,7 +223,7 @@ impl Exporter<'_> {
     ) -> Result<(), CopyError> {
         match format {
             Format::Json => parallel::in_order(file, out, |worker| {
-                let mut lines = JsonLines::new(worker);
+                let mut lines = JsonLines::new(worker).keeping_payloads(self.keeps_payloads);
                 worker.for_each_section(|reader| {
                     self.encode(reader, &mut lines)?;
                     Ok(lines.flush()?)
@@ -284,18 +295,20 @@ impl Exporter<'_> {
     ) -> Result<(), CopyError> {
         let (name, db) = (Escaped(key.header.name), key.db);
         match key.kind {
-            Kind::Module(module) if !E::HOLDS_MODULES && !module.is_vector_set() => {
-                self.leave_out(format_args!(
-                    "\"{name:.200}\" in db {db}, of the module type {module}"
-                ));
-                return Ok(());
+            Kind::Module(module) if !module.is_vector_set() => {
+                if !out.module_key(key, value)? {
+                    self.leave_out(format_args!(
+                        "\"{name:.200}\" in db {db}, of the module type {module}"
+                    ));
+                    return Ok(());
+                }
             }
-            _ if !E::HOLDS_METADATA && key.metadata != KeyMetadata::None => {
-                self.leave_out(format_args!("{}", metadata_of(key)));
-            }
-            _ => {}
+            _ => out.key(key, value)?,
         }
-        out.key(key, value)
+        if !E::HOLDS_METADATA && key.metadata != KeyMetadata::None {
+            self.leave_out(format_args!("{}", metadata_of(key)));
+        }
+        Ok(())
     }
 
     fn leave_out(&self, what: Arguments<'_>) {

@@ -11,6 +11,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::value;
+use crate::data::document::ArrayType;
+use crate::data::{bloom, count_min, cuckoo, document, series, t_digest, top_k};
 use crate::json::model::Bytes;
 
 /// The first bytes of a key's metadata, and of a module's data outside keys.
@@ -69,6 +71,10 @@ pub(super) struct Line<'a> {
     /// For readers: the payload has it too.
     #[serde(rename = "module")]
     _module: Option<String>,
+    /// Of a module's type, if that is not the newest.
+    encoding: Option<u16>,
+    #[serde(default)]
+    array_types: Vec<ArrayType>,
     expires_at_ms: Option<i64>,
     idle_seconds: Option<u64>,
     frequency: Option<u8>,
@@ -92,6 +98,13 @@ enum Type {
     Hash,
     Stream,
     Array,
+    Json,
+    Timeseries,
+    Bloom,
+    Cuckoo,
+    Cms,
+    Topk,
+    Tdigest,
     Module,
     Pathhash,
     Gcra,
@@ -103,7 +116,7 @@ enum Type {
 
 fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<(), D::Error> {
     match u64::deserialize(from)? {
-        1 => Ok(()),
+        1 | 2 => Ok(()),
         other => Err(Error::custom(format!("version {other} needs a newer rdb-tools"))),
     }
 }
@@ -194,6 +207,21 @@ impl<W: Write> Draft<W> {
             _ if !line.member_expiries.is_empty() => {
                 return Err("only a set can be given `member_expiries`; remove them".into());
             }
+            _ if !line.array_types.is_empty() && line.kind != Type::Json => {
+                return Err("only a JSON document can be given `array_types`; remove them".into());
+            }
+            Type::Json => {
+                value::object(document::build(json, &line.array_types)?, line.encoding, out)?
+            }
+            Type::Timeseries => value::object(series::build(json, name)?, line.encoding, out)?,
+            Type::Bloom => value::object(bloom::build(json)?, line.encoding, out)?,
+            Type::Cuckoo => value::object(cuckoo::build(json)?, line.encoding, out)?,
+            Type::Cms => value::object(count_min::build(json)?, line.encoding, out)?,
+            Type::Topk => value::object(top_k::build(json)?, line.encoding, out)?,
+            Type::Tdigest => value::object(t_digest::build(json)?, line.encoding, out)?,
+            _ if line.encoding.is_some() => {
+                return Err("this type takes no `encoding`; remove it".into());
+            }
             Type::String => out.string(serde_json::from_str::<Bytes<'_>>(json)?.element())?,
             Type::List => value::list(json, out)?,
             Type::Set => value::set(json, out)?,
@@ -202,6 +230,9 @@ impl<W: Write> Draft<W> {
             Type::Stream => return value::stream(json, out),
             Type::Pathhash => return value::path_hash(json, out),
             Type::Gcra => return value::limiter(json, out),
+            Type::Array if serde_json::from_str::<Bytes<'_>>(json).is_err() => {
+                return value::array(json, out);
+            }
             Type::Array | Type::Module | Type::Bitmap => {
                 let Bytes(payload) = serde_json::from_str(json)?;
                 let raw = Payload::verify(&payload)?.value()?;

@@ -1,11 +1,14 @@
 //! The values of lines. Collections get the plain encodings, which a server packs as it loads.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 
 use amber_rdb::listpack::ListpackBuilder;
 use amber_rdb::stream::{self, FLAG_SAME_FIELDS, Node, StreamId, StreamMeta};
-use amber_rdb::{Collection, Element, Field, Item, ValueWriter, Version};
+use amber_rdb::{
+    Collection, Element, Field, Item, Kind, MAX_ARRAY_INDEX, ModuleId, ValueWriter, Version,
+};
+use amber_store::{Object, snapshot};
 use serde::Deserialize;
 
 use super::line::Refusal;
@@ -56,6 +59,50 @@ pub(super) fn limiter<W: Write>(json: &str, out: Out<'_, W>) -> Result<Version, 
     let time = serde_json::from_str::<Bytes<'_>>(json)?.element().as_int();
     out.limiter(time.ok_or("a limiter's value is a whole number")?)?;
     Ok(Version::REDIS_8_10)
+}
+
+/// A module's value, in `encoding` or else in the newest.
+pub(super) fn object<W: Write>(
+    object: Object,
+    encoding: Option<u16>,
+    out: Out<'_, W>,
+) -> Result<(), Refusal> {
+    let known =
+        |encoding| Kind::Module(ModuleId::new(object.kind().name(), encoding)?).module_type();
+    if encoding.is_some_and(|encoding| known(encoding).is_none()) {
+        return Err("this type cannot be written in that `encoding`; remove it".into());
+    }
+    Ok(snapshot::write_object(&object, encoding, out)?)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a list of values, or an object with `slots`")]
+struct Array<'a> {
+    #[serde(borrow)]
+    slots: Vec<(u64, Bytes<'a>)>,
+    last_inserted: Option<u64>,
+}
+
+/// Returns the version that it needs. As in a dump, the last value for an index counts.
+pub(super) fn array<W: Write>(json: &str, out: Out<'_, W>) -> Result<Version, Refusal> {
+    let Array { slots, last_inserted } = if json.starts_with('[') {
+        let values: Vec<Option<Bytes<'_>>> = serde_json::from_str(json)?;
+        let slots = (0..).zip(values).filter_map(|(index, value)| Some((index, value?)));
+        Array { slots: slots.collect(), last_inserted: None }
+    } else {
+        serde_json::from_str(json)?
+    };
+    let slots = BTreeMap::from_iter(slots);
+    let highest = slots.keys().next_back().ok_or("an array needs at least one value")?;
+    if last_inserted.unwrap_or(0).max(*highest) > MAX_ARRAY_INDEX {
+        return Err(Refusal::Invalid(format!("an array's highest index is {MAX_ARRAY_INDEX}")));
+    }
+    out.array(
+        last_inserted,
+        slots.len(),
+        slots.iter().map(|(&index, value)| (index, value.element())),
+    )?;
+    Ok(Version::REDIS_8_8)
 }
 
 fn elements<W: Write>(collection: Collection, json: &str, out: Out<'_, W>) -> Result<(), Refusal> {

@@ -10,7 +10,9 @@ use amber_rdb::{
 };
 
 use self::model::{Group, Idempotency};
+pub(crate) use self::text::Harmless;
 use self::text::JsonText;
+use crate::data::Decoded;
 
 /// Writes one key, as one line.
 pub(crate) fn write_key(
@@ -25,11 +27,17 @@ pub(crate) fn write_key(
 
 pub(crate) struct JsonLines<W> {
     text: JsonText<W>,
+    keeps_payloads: bool,
 }
 
 impl<W: Write> JsonLines<W> {
     pub(crate) fn new(sink: W) -> Self {
-        Self { text: JsonText::new(sink) }
+        Self { text: JsonText::new(sink), keeps_payloads: false }
+    }
+
+    /// Whether arrays and all values of modules are written as `DUMP` payloads.
+    pub(crate) fn keeping_payloads(self, keeps_payloads: bool) -> Self {
+        Self { keeps_payloads, ..self }
     }
 
     pub(crate) fn flush(&mut self) -> io::Result<()> {
@@ -60,8 +68,14 @@ impl<W: Write> JsonLines<W> {
             return Ok(());
         }
         let members = value.member_expiries()?;
-        self.header(key, value.key_metadata(), &members)?;
+        let decoded = if self.keeps_payloads { None } else { Decoded::of(value)? };
+        let is_data = decoded.is_some() || (key.kind == Kind::Array && !self.keeps_payloads);
+        self.header(key, is_data, value.key_metadata(), &members)?;
         match key.kind {
+            Kind::Module(_) if let Some(decoded) = &decoded => {
+                decoded.data().write_json(&mut Harmless(&mut self.text))?;
+            }
+            Kind::Array if is_data => self.array(value)?,
             Kind::String | Kind::Other(OtherKind::Limiter) => {
                 if let Some(Part::String(string)) = value.next_part()? {
                     self.text.element(string)?;
@@ -82,15 +96,18 @@ impl<W: Write> JsonLines<W> {
         Ok(())
     }
 
+    /// `is_data` is for what the first version of the format has as a payload.
     #[inline]
     fn header(
         &mut self,
         key: &Key<'_>,
+        is_data: bool,
         metadata: &[u8],
         members: &MemberExpiries,
     ) -> io::Result<()> {
         let text = &mut self.text;
-        text.raw(r#"{"v":1,"db":"#).integer(key.db).raw(r#","key":"#).bytes(key.header.name)?;
+        text.raw(if is_data { r#"{"v":2,"db":"# } else { r#"{"v":1,"db":"# });
+        text.integer(key.db).raw(r#","key":"#).bytes(key.header.name)?;
         match key.kind {
             Kind::String => text.raw(r#","type":"string""#),
             Kind::List => text.raw(r#","type":"list""#),
@@ -100,6 +117,13 @@ impl<W: Write> JsonLines<W> {
             Kind::Stream => text.raw(r#","type":"stream""#),
             Kind::Array => text.raw(r#","type":"array""#),
             Kind::Other(_) => text.raw(r#","type":"#).bytes(key.kind.to_string().as_bytes())?,
+            Kind::Module(module) if is_data => {
+                text.raw(r#","type":"#).bytes(key.kind.to_string().as_bytes())?;
+                if key.kind != key.kind.in_newest_encoding() {
+                    text.raw(r#","encoding":"#).integer(module.version());
+                }
+                &mut *text
+            }
             Kind::Module(module) => {
                 text.raw(r#","type":"module","module":"#).bytes(&module.name())?
             }
@@ -146,6 +170,26 @@ impl<W: Write> JsonLines<W> {
                 text.raw("],")
             }
         };
+        Ok(())
+    }
+
+    fn array(&mut self, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
+        let text = self.text.raw(r#"{"slots":["#);
+        let mut cursor = None;
+        while let Some(part) = value.next_part()? {
+            match part {
+                Part::ArrayCursor(index) => cursor = Some(index),
+                Part::ArraySlot(index, slot) => {
+                    text.raw("[").integer(index).raw(",").bytes(&slot.text())?.raw("],");
+                }
+                _ => {}
+            }
+        }
+        text.end_list();
+        if let Some(index) = cursor {
+            text.raw(r#","last_inserted":"#).integer(index);
+        }
+        text.raw("}");
         Ok(())
     }
 

@@ -11,7 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// A string, or `{"hex": …}`. A whole number is read as its text.
 pub(crate) struct Bytes<'a>(pub(crate) Cow<'a, [u8]>);
 
-impl Bytes<'_> {
+impl<'a> Bytes<'a> {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        Self(bytes.into())
+    }
+
     pub(crate) fn element(&self) -> Element<'_> {
         Element::new(&self.0)
     }
@@ -27,7 +31,7 @@ impl Serialize for Bytes<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match str::from_utf8(&self.0) {
             Ok(text) => to.serialize_str(text),
-            Err(_) => to.collect_map([("hex", hex::encode(&self.0))]),
+            Err(_) => Hex(Bytes::of(&self.0)).serialize(to),
         }
     }
 }
@@ -35,6 +39,22 @@ impl Serialize for Bytes<'_> {
 impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(BytesVisitor).map(Self)
+    }
+}
+
+/// Bytes that are no text, even where they are UTF-8.
+#[derive(Deserialize)]
+pub(crate) struct Hex<'a>(#[serde(borrow)] pub(crate) Bytes<'a>);
+
+impl Serialize for Hex<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map([("hex", hex::encode(&self.0))])
+    }
+}
+
+impl From<Hex<'_>> for Box<[u8]> {
+    fn from(Hex(Bytes(bytes)): Hex<'_>) -> Self {
+        bytes.into()
     }
 }
 

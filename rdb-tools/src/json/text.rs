@@ -77,8 +77,7 @@ impl<W: Write> JsonText<W> {
     }
 
     pub(super) fn serialized(&mut self, value: &impl Serialize) -> io::Result<&mut Self> {
-        self.spill()?;
-        serde_json::to_writer(&mut self.buffer, value)?;
+        serde_json::to_writer(Harmless(&mut *self), value)?;
         Ok(self)
     }
 
@@ -151,6 +150,39 @@ impl<W: Write> JsonText<W> {
     }
 }
 
+impl<W: Write> Write for JsonText<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        self.spill()?.buffer.extend_from_slice(json);
+        Ok(json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        JsonText::flush(self)
+    }
+}
+
+/// Passes on JSON that others wrote, with escapes for what [`steers`]. No write may split a letter.
+pub(crate) struct Harmless<W>(pub(crate) W);
+
+impl<W: Write> Write for Harmless<W> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        let mut done = 0;
+        if json.iter().any(|&byte| byte >= 0x7F) {
+            let text = str::from_utf8(json).map_err(io::Error::other)?;
+            for (at, letter) in text.char_indices().filter(|&(_, letter)| steers(letter)) {
+                self.0.write_all(&json[done..at])?;
+                write!(self.0, "\\u{:04x}", u32::from(letter))?;
+                done = at + letter.len_utf8();
+            }
+        }
+        self.0.write_all(&json[done..]).map(|()| json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// Looks at eight bytes at a time, some of them twice: a loop over the last few is mispredicted.
 #[inline(always)]
 fn is_plain(bytes: &[u8]) -> bool {
@@ -181,7 +213,7 @@ fn are_plain(bytes: u64) -> bool {
 
 /// JSON allows these as they are, but they steer a terminal, end a line or reorder text.
 fn steers(letter: char) -> bool {
-    matches!(letter, '\u{80}'..='\u{9F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    matches!(letter, '\u{7F}'..='\u{9F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

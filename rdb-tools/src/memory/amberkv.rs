@@ -5,6 +5,7 @@ use amber_rdb::{Element, Item, KeyHeader, Kind};
 
 use super::allocator::fine_block as block;
 use super::layout::{Layout, StreamLayout, Ttls, string_encoding};
+use crate::data::Decoded;
 
 const OBJECT: u64 = 24;
 const LONGEST_INLINE_VALUE: u64 = 4096;
@@ -73,6 +74,10 @@ impl Layout for AmberKv {
             Kind::SortedSet => 192 + table(items, 10) + items.div_ceil(LEAF_MEMBERS) * (896 + 72),
             _ => 112 + table(items, 8),
         }
+    }
+
+    fn module_value(&self, value: &Decoded) -> u64 {
+        value.bytes_in_amberkv()
     }
 
     fn stream(&self) -> Box<dyn StreamLayout + '_> {

@@ -3,6 +3,8 @@
 use amber_rdb::stream::{Group, StreamId};
 use amber_rdb::{Element, Item, KeyHeader, Kind};
 
+use crate::data::Decoded;
+
 pub(super) trait Layout {
     /// The table of a database that has `keys` keys.
     fn key_table(&self, keys: u64) -> u64;
@@ -37,6 +39,12 @@ pub(super) trait Layout {
 
     /// What holds the items of a large set, sorted set or hash.
     fn index(&self, kind: Kind, items: u64, ttls: Option<Ttls>) -> u64;
+
+    /// A document, a time series or a sketch.
+    fn module_value(&self, value: &Decoded) -> u64 {
+        let in_redis = value.data().bytes_in_redis(&|size| self.block(size));
+        in_redis.unwrap_or_else(|| value.bytes_in_amberkv())
+    }
 
     /// A stream, less its listpacks.
     fn stream(&self) -> Box<dyn StreamLayout + '_>;

@@ -9,6 +9,7 @@ use amber_rdb::{
 };
 
 use super::layout::{Layout, Ttls};
+use crate::data::Decoded;
 
 const EMPTY_LISTPACK: u64 = 7;
 const LIST_NODE_SIZE: u64 = 8192;
@@ -46,7 +47,15 @@ pub(super) fn measure(
         Kind::Set | Kind::SortedSet | Kind::Hash => collection(layout, value)?,
         Kind::Stream => stream(layout, value)?,
         Kind::Array => array(layout, value)?,
-        Kind::Module(_) => as_saved("module", value)?,
+        Kind::Module(_) => match Decoded::of(value)? {
+            Some(decoded) => Footprint {
+                bytes: layout.module_value(&decoded),
+                encoding: "module",
+                elements: decoded.data().elements(),
+                longest_element: 0,
+            },
+            None => as_saved("module", value)?,
+        },
         Kind::Other(_) => as_saved("other", value)?,
     };
     footprint.bytes += layout.key(key);

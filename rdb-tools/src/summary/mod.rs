@@ -11,6 +11,7 @@ use amber_rdb::{Error, Item, Key, Kind, Packed, Part, Reader, Record, ValueReade
 use amber_text::{Escaped, Time};
 use serde::Serialize;
 
+use crate::data::Decoded;
 use crate::expiry::{DAY, HOUR, MINUTE, Spread};
 use crate::prefixes::{Prefix, Tree};
 use crate::top::Top;
@@ -101,8 +102,21 @@ struct LargeKey {
     #[serde(rename = "type", serialize_with = "as_text")]
     kind: Kind,
     bytes: u64,
-    /// A string and a module's value have none.
+    /// A string and a value of an unknown module have none.
     items: Option<u64>,
+    #[serde(skip)]
+    offset: u64,
+}
+
+impl LargeKey {
+    /// This takes decoding, so it is done only for the keys that are listed.
+    fn count_module_items(&mut self, dump: &Dump) -> Result<(), Error> {
+        let mut reader = dump.reader_at(self.database, self.offset)?;
+        if let Some(Record::Key(_, value)) = reader.next_record()? {
+            self.items = Decoded::of(value)?.map(|decoded| decoded.data().elements());
+        }
+        Ok(())
+    }
 }
 
 pub fn summarize(dump: &Dump, filter: &Filter, now: Time) -> Result<Summary, Error> {
@@ -125,7 +139,11 @@ pub fn summarize(dump: &Dump, filter: &Filter, now: Time) -> Result<Summary, Err
             _ => {}
         }
     }
-    Ok(census.finish(dump, &reader))
+    let mut summary = census.finish(dump, &reader);
+    for key in summary.largest_keys.iter_mut().filter(|key| key.kind.module_type().is_some()) {
+        key.count_module_items(dump)?;
+    }
+    Ok(summary)
 }
 
 struct Census {
@@ -172,7 +190,7 @@ impl Census {
         database.database = key.db;
         database.tally.add(bytes);
         database.expiring += u64::from(key.header.expires_at.is_some());
-        self.types.entry(key.kind).or_default().add(bytes);
+        self.types.entry(key.kind.in_newest_encoding()).or_default().add(bytes);
         self.prefixes.add(key.header.name, Tally::one(bytes));
         self.expiry.add(key.header.expires_at, bytes);
         self.largest_keys.offer(bytes, || LargeKey {
@@ -181,6 +199,7 @@ impl Census {
             kind: key.kind,
             bytes,
             items: (!matches!(key.kind, Kind::String | Kind::Module(_))).then_some(items),
+            offset: key.offset,
         });
         Ok(())
     }

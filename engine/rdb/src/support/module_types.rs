@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Module;
-use crate::{Error, ModuleId, ModuleItem, Part, Source, ValueReader};
+use crate::{Error, Kind, ModuleId, ModuleItem, Part, Source, ValueReader};
 
 /// The one list of them. A row here is all that the store, the loader and the tools need: the type
 /// under `types` in `amber-store`, its name in a dump, and which of its values are understood.
@@ -14,6 +14,7 @@ macro_rules! module_types {
     ($then:ident) => {
         $then! {
             bloom::Bloom = "MBbloom--" {
+                short_name: "bloom",
                 plural: "Bloom filters",
                 encodings: 2..=4,
                 // The first RedisBlooms. The options follow the counts of items and of layers.
@@ -24,31 +25,37 @@ macro_rules! module_types {
                 }),
             }
             cuckoo::Cuckoo = "MBbloomCF" {
+                short_name: "cuckoo",
                 plural: "cuckoo filters",
                 encodings: 4..=4,
                 foreign_variant: None,
             }
             count_min::CountMin = "CMSk-TYPE" {
+                short_name: "cms",
                 plural: "count-min sketches",
                 encodings: 0..=0,
                 foreign_variant: None,
             }
             top_k::TopK = "TopK-TYPE" {
+                short_name: "topk",
                 plural: "top-k sketches",
                 encodings: 0..=0,
                 foreign_variant: None,
             }
             t_digest::TDigest = "TDIS-TYPE" {
+                short_name: "tdigest",
                 plural: "t-digests",
                 encodings: 0..=0,
                 foreign_variant: None,
             }
             time_series::TimeSeries = "TSDB-TYPE" {
+                short_name: "timeseries",
                 plural: "time series",
                 encodings: 8..=9,
                 foreign_variant: None,
             }
             json::Json = "ReJSON-RL" {
+                short_name: "json",
                 plural: "JSON documents",
                 encodings: 3..=4,
                 foreign_variant: None,
@@ -71,6 +78,8 @@ const BLOOM_WIDE_HASH: u64 = 4;
 pub struct ModuleType {
     /// In a dump, and for `TYPE`.
     pub name: &'static str,
+    /// In the tools.
+    pub short_name: &'static str,
     pub(super) plural: &'static str,
     encodings: RangeInclusive<u16>,
     foreign_variant: Option<ForeignVariant>,
@@ -81,6 +90,20 @@ struct ForeignVariant {
     plural: &'static str,
     field: usize,
     applies: fn(u64) -> bool,
+}
+
+impl Kind {
+    /// Its row, if it is a module's type in an encoding that is understood.
+    pub fn module_type(self) -> Option<&'static ModuleType> {
+        let Self::Module(module) = self else { return None };
+        ModuleType::of(module).filter(|known| known.reads(module.version()))
+    }
+
+    /// The same for all the encodings of a module's type that are understood.
+    pub fn in_newest_encoding(self) -> Self {
+        let newest = |known: &ModuleType| ModuleId::new(known.name, known.newest_encoding());
+        self.module_type().and_then(newest).map_or(self, Self::Module)
+    }
 }
 
 impl ModuleType {
@@ -100,6 +123,11 @@ impl ModuleType {
 
     pub fn reads(&self, encoding: u16) -> bool {
         self.encodings.contains(&encoding)
+    }
+
+    /// The one that AmberKV writes.
+    pub fn newest_encoding(&self) -> u16 {
+        *self.encodings.end()
     }
 
     /// What to call values like this one, if it is only carried. It stays unread.

@@ -3,6 +3,7 @@
 mod exact;
 mod inspect;
 mod load;
+mod objects;
 mod payload;
 mod write;
 
@@ -11,6 +12,7 @@ use amber_rdb::{Version, WriteOptions};
 pub use exact::dump_exact;
 pub use inspect::{Inspected, Libraries, inspect, verify_module_value};
 pub use load::{LoadOptions, Loaded, load};
+pub use objects::{object_bytes, read_object, write_object};
 pub use payload::{Restorable, RestoreError, dump, dump_unlinked};
 pub use write::{Label, write, write_with_progress};
 

@@ -17,6 +17,22 @@ use crate::{Limits, Millis, ValueKind};
 /// The encoding that we write. The older ones that we read do not record the expansion.
 const VERSION: u16 = 4;
 
+impl Bloom {
+    /// Keeps to the newest encoding if an older one would lose the expansion.
+    pub(crate) fn save_as<W: Write>(
+        &self,
+        encoding: u16,
+        writer: ValueWriter<'_, W>,
+    ) -> Result<(), WriteError> {
+        let Chain { layers, items, options, expansion } = &*self.0;
+        let encoding = if *expansion == Plan::default().expansion { encoding } else { VERSION };
+        let expansion = (encoding == VERSION).then_some(u64::from(*expansion));
+        let head = [*items, layers.len() as u64, (*options).into()].into_iter().chain(expansion);
+        let items = head.map(Unsigned).chain(layers.iter().flat_map(saved));
+        sketch::save(writer, ValueKind::Bloom, encoding, items)
+    }
+}
+
 impl Compact for Bloom {
     fn compact(&mut self, cursor: Cursor) -> Option<Cursor> {
         if cursor == 0 {
@@ -47,10 +63,7 @@ impl ValueType for Bloom {
     }
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
-        let Chain { layers, items, options, expansion } = &*self.0;
-        let head = [*items, layers.len() as u64, (*options).into(), (*expansion).into()];
-        let items = head.into_iter().map(Unsigned).chain(layers.iter().flat_map(saved));
-        sketch::save(writer, ValueKind::Bloom, VERSION, items)
+        self.save_as(VERSION, writer)
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {

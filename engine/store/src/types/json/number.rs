@@ -86,7 +86,7 @@ impl ElementType {
         Self::ALL.into_iter().find(|wider| wider.covers(self) && wider.covers(other))
     }
 
-    pub(super) fn width(self) -> usize {
+    pub fn width(self) -> usize {
         match self {
             I8 | U8 => 1,
             I16 | U16 | F16 | Bf16 => 2,

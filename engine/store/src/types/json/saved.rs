@@ -34,6 +34,17 @@ impl Json {
         bytes.into()
     }
 
+    pub(crate) fn save_as<W: Write>(
+        &self,
+        encoding: u16,
+        writer: ValueWriter<'_, W>,
+    ) -> Result<(), WriteError> {
+        let module = ModuleId::new(ValueKind::Json.name(), encoding).expect("the name is valid");
+        let bytes =
+            if encoding == VERSION { self.to_cbor() } else { self.root().to_exact_text().into() };
+        writer.module(module, [ModuleItem::String(Element::Bytes(&bytes))])
+    }
+
     /// `None` unless the bytes are one sound document.
     pub fn from_cbor(mut bytes: &[u8]) -> Option<Self> {
         let root = read_node(&mut bytes, MAX_LOADED_DEPTH)?;
@@ -109,8 +120,7 @@ impl ValueType for Json {
     }
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
-        let module = ModuleId::new(ValueKind::Json.name(), VERSION).expect("the name is valid");
-        writer.module(module, [ModuleItem::String(Element::Bytes(&self.to_cbor()))])
+        self.save_as(VERSION, writer)
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {

@@ -2,7 +2,7 @@
 
 use super::gorilla::Coder;
 use super::sample::canonical;
-use super::{Encoding, Sample};
+use super::{Encoding, InvalidSeries, Sample, SeriesOptions};
 use crate::compaction::Relocate;
 
 /// The bytes of a sample that is not compressed.
@@ -26,15 +26,25 @@ impl Chunk {
         Self { bytes: vec![0; size].into(), len: 0, first: none, last: none, coder }
     }
 
-    /// A chunk of `size` bytes, or more if the samples need them. `None` unless their times rise,
-    /// and a chunk can have that size.
-    pub fn from_samples(encoding: Encoding, size: usize, samples: &[Sample]) -> Option<Self> {
-        // Chunks outgrow the size of their series by a little.
-        const MAX_SPARE_BYTES: usize = 2 << 20;
-        let is_valid = samples.is_sorted_by(|earlier, later| earlier.time < later.time)
-            && (1..=MAX_SPARE_BYTES + samples.len() * PLAIN_LEN).contains(&size)
-            && size.is_multiple_of(8);
-        is_valid.then(|| Self::filled(encoding, size, samples.iter().copied()))
+    /// The chunks of a series that was given these samples in this order.
+    pub fn split(options: &SeriesOptions, samples: &[Sample]) -> Result<Vec<Self>, InvalidSeries> {
+        if !SeriesOptions::is_chunk_size(options.chunk_size) {
+            return Err(InvalidSeries::ChunkSize);
+        }
+        if !samples.is_sorted_by(|earlier, later| earlier.time < later.time) {
+            return Err(InvalidSeries::Chunks);
+        }
+        let mut chunks: Vec<Self> = Vec::new();
+        for &sample in samples {
+            if !chunks.last_mut().is_some_and(|chunk| chunk.push(sample)) {
+                chunks.push(Self::filled(
+                    options.encoding,
+                    options.chunk_size,
+                    [sample].into_iter(),
+                ));
+            }
+        }
+        Ok(chunks)
     }
 
     /// Reads `len` samples from saved bytes. Only a compressed chunk keeps its first one apart.

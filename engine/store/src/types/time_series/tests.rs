@@ -96,18 +96,18 @@ fn a_series_holds_what_a_map_does_and_is_rebuilt_from_its_bytes_or_its_parts() {
         }
         let payload = saved(&series);
         assert_eq!(saved(&loaded(&payload).unwrap()), payload);
-        let rebuild = |chunk: &Chunk| {
-            Chunk::from_samples(chunk.encoding(), chunk.size(), &Vec::from_iter(chunk.samples()))
-        };
+        let samples = Vec::from_iter(series.chunks().flat_map(Chunk::samples));
         let parts = Parts {
             name: series.name().clone(),
             options: series.options(),
             labels: series.labels().to_vec(),
             source: None,
             rules: Vec::new(),
-            chunks: series.chunks().map(|chunk| rebuild(chunk).unwrap()).collect(),
+            chunks: Chunk::split(&series.options(), &samples).unwrap(),
         };
-        assert_eq!(saved(&TimeSeries::from_parts(parts).unwrap()), payload);
+        let bits = |sample: Sample| (sample.time, sample.value.to_bits());
+        let rebuilt = TimeSeries::from_parts(parts).unwrap();
+        assert!(rebuilt.samples().map(bits).eq(series.samples().map(bits)));
     }
 }
 

@@ -61,7 +61,7 @@ impl ValueType for TimeSeries {
     }
 
     fn digest(&self, digest: &mut Digest, _now: Millis) {
-        for item in self.saved_head(self.source(), self.rules()) {
+        for item in self.saved_head(VERSION, self.source(), self.rules()) {
             match item {
                 Unsigned(number) => digest.push(&number.to_le_bytes()),
                 ModuleItem::Double(number) => digest.push(&number.to_le_bytes()),
@@ -75,7 +75,7 @@ impl ValueType for TimeSeries {
     }
 
     fn save<W: Write>(&self, writer: ValueWriter<'_, W>) -> Result<(), WriteError> {
-        self.save_with(writer, self.source(), self.rules())
+        self.save_as(VERSION, writer)
     }
 
     fn load(reader: &mut ValueReader<&[u8]>, _limits: &Limits) -> Loaded<Self> {
@@ -92,22 +92,31 @@ impl ValueType for TimeSeries {
 }
 
 impl TimeSeries {
+    pub(crate) fn save_as<W: Write>(
+        &self,
+        encoding: u16,
+        writer: ValueWriter<'_, W>,
+    ) -> Result<(), WriteError> {
+        self.save_with(writer, encoding, self.source(), self.rules())
+    }
+
     /// Without its source and its rules.
     pub(crate) fn save_unlinked<W: Write>(
         &self,
         writer: ValueWriter<'_, W>,
     ) -> Result<(), WriteError> {
-        self.save_with(writer, None, &[])
+        self.save_with(writer, VERSION, None, &[])
     }
 
     fn save_with<W: Write>(
         &self,
         writer: ValueWriter<'_, W>,
+        encoding: u16,
         source: Option<&Name>,
         rules: &[Rule],
     ) -> Result<(), WriteError> {
-        let module = ModuleId::new(ValueKind::TimeSeries.name(), VERSION).expect("a valid name");
-        let mut head = self.saved_head(source, rules);
+        let module = ModuleId::new(ValueKind::TimeSeries.name(), encoding).expect("a valid name");
+        let mut head = self.saved_head(encoding, source, rules);
         head.push(count(self.chunks().len()));
         writer.module(module, head.into_iter().chain(self.chunks().flat_map(saved_chunk)))
     }
@@ -115,6 +124,7 @@ impl TimeSeries {
     /// All that comes before the chunks.
     fn saved_head<'a>(
         &'a self,
+        encoding: u16,
         source: Option<&'a Name>,
         rules: &'a [Rule],
     ) -> Vec<ModuleItem<'a>> {
@@ -137,7 +147,7 @@ impl TimeSeries {
         items
             .extend(self.labels().iter().flat_map(|label| [text(&label.name), text(&label.value)]));
         items.push(count(rules.len()));
-        rules.iter().for_each(|rule| save_rule(rule, &mut items));
+        rules.iter().for_each(|rule| save_rule(rule, encoding, &mut items));
         items
     }
 }
@@ -158,15 +168,15 @@ fn double(number: f64) -> ModuleItem<'static> {
     ModuleItem::Double(canonical(number))
 }
 
-fn save_rule<'a>(rule: &'a Rule, items: &mut Vec<ModuleItem<'a>>) {
+fn save_rule<'a>(rule: &'a Rule, encoding: u16, items: &mut Vec<ModuleItem<'a>>) {
     items.extend([
         text(&rule.target),
         Unsigned(rule.buckets.duration.get()),
         Unsigned(rule.buckets.alignment),
         Unsigned(rule.accumulator.aggregator() as u64),
         Unsigned(rule.open.unwrap_or(NO_BUCKET)),
-        flag(rule.accumulator.has_sample()),
     ]);
+    items.extend((encoding == VERSION).then(|| flag(rule.accumulator.has_sample())));
     match rule.accumulator.tally() {
         Tally::Extremes { max, min } => items.extend([double(max), double(min)]),
         Tally::Number(number) => items.push(double(number)),
