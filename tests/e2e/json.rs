@@ -191,6 +191,31 @@ fn a_log_of_redis_replays_as_it_did_there() {
 }
 
 #[test]
+fn a_log_that_nests_too_deep_to_load_stops_the_start() {
+    let nested = |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
+    let path = |depth| format!("${}", "[0]".repeat(depth));
+    let mut deepest: Vec<String> =
+        (0..5).map(|step| format!("JSON.SET k {} {}", path(100 * step), nested(100))).collect();
+    deepest.push(format!("JSON.SET k {} {}", path(500), nested(12)));
+    let start_with = |last: String| {
+        let launch = Launch::new();
+        let commands: Vec<&str> = deepest.iter().chain([&last]).map(String::as_str).collect();
+        LogFolder::write(&launch.dir(), "appendonly.aof", &[commands.as_slice()]);
+        launch.try_start().err().map(|refusal| refusal.output)
+    };
+    assert_eq!(start_with(format!("JSON.ARRAPPEND k {} 2", path(511))), None);
+    for too_deep in [
+        format!("JSON.SET k {} []", path(512)),
+        format!("JSON.MERGE k {} []", path(512)),
+        format!("JSON.ARRAPPEND k {} []", path(511)),
+        format!("JSON.ARRINSERT k {} 0 []", path(511)),
+    ] {
+        let output = start_with(too_deep).expect("the server refuses to start");
+        assert!(output.contains("would nest over 512 deep"), "{output}");
+    }
+}
+
+#[test]
 fn both_encodings_load_and_ours_has_the_bytes_of_redis() {
     let text = r#"{"i":[0,200],"f":[0.5,1.0],"m":[-1,1.5,100000.0,0.1,null],"e":[]}"#;
     let cbor = b"\xa4\x61i\xd8\x4d\x44\x00\x00\xc8\x00\x61f\xd8\x54\x44\x00\x38\x00\x3c\

@@ -3,7 +3,7 @@
 //! A write is logged as it came. Where Redis would refuse that or do something else, it is *spelled
 //! out*: logged once for each place that it changed, with a path to just that place.
 
-use amber_store::types::json::{Json, Location};
+use amber_store::types::json::{Json, Location, MAX_LOADED_DEPTH};
 
 use crate::families::limits::allocation_room;
 use crate::families::prelude::*;
@@ -33,6 +33,14 @@ impl CopyRoom {
         self.0 = self.0.checked_sub(needed).ok_or(TOO_MANY)?;
         Ok(())
     }
+}
+
+/// For a write from a Redis that had no limit on nesting. Skipping it would lose data unnoticed.
+pub(super) fn check_loadable(location: &Location, depth: usize) -> Outcome {
+    const TOO_DEEP: Error = Error::fixed(
+        "ERR the document would nest over 512 deep: flatten or delete it in Redis, and rewrite the log there",
+    );
+    if location.steps().len() + depth > MAX_LOADED_DEPTH { Err(TOO_DEEP) } else { Ok(()) }
 }
 
 /// Logs `command key location rest…` in place of the running command.

@@ -2,7 +2,7 @@
 
 use amber_store::types::json::{ElementType, Json, Location, Searcher};
 
-use super::change::{CopyRoom, changed, spell_out};
+use super::change::{CopyRoom, changed, check_loadable, spell_out};
 use super::{searcher, wrong_type};
 use crate::families::prelude::*;
 
@@ -87,7 +87,7 @@ pub(super) fn merge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let is_done = assign(cx, assignment, is_spelled_out)?;
         return reply(cx, is_done);
     };
-    keep_those_with_room(cx, &mut locations, &patch);
+    keep_those_with_room(cx, &mut locations, &patch)?;
     let Some(json) = cx.db.write_as::<Json>(key).map_err(wrong_type)? else {
         return reply(cx, false);
     };
@@ -183,7 +183,7 @@ fn assign(
     };
     Location::keep_outermost(&mut locations);
     let wanted = locations.len();
-    keep_those_with_room(cx, &mut locations, &value);
+    keep_those_with_room(cx, &mut locations, &value)?;
     if locations.is_empty() {
         return Ok(false);
     }
@@ -211,18 +211,20 @@ fn assign(
 }
 
 /// Leaves out the places at which `value` would nest too deep.
-fn keep_those_with_room(cx: &Context<'_>, locations: &mut Vec<Location>, value: &Json) {
+fn keep_those_with_room(cx: &Context<'_>, locations: &mut Vec<Location>, value: &Json) -> Outcome {
     if locations.iter().all(|location| location.steps().len() == 0) {
-        return;
+        return Ok(());
     }
     let depth = value.root().depth();
     let has_room = |location: &Location| location.has_room_for(depth);
     // Only `JSON.MSET` is logged when a value went nowhere. So any other such command in a log is
     // from a Redis that had no limit, and that stored the value.
     let had_no_limit = cx.is_replay() && cx.command.name != "json.mset";
-    if !had_no_limit || locations.iter().any(has_room) {
-        locations.retain(has_room);
+    if had_no_limit && !locations.iter().any(has_room) {
+        return locations.iter().try_for_each(|location| check_loadable(location, depth));
     }
+    locations.retain(has_room);
+    Ok(())
 }
 
 fn reply(cx: &mut Context<'_>, is_done: bool) -> Outcome {

@@ -3,7 +3,7 @@
 use amber_resp::Reply;
 use amber_store::types::json::{Content, Editor, Json, Location, Operation, Path, Style, Value};
 
-use super::change::{CopyRoom, changed, spell_out};
+use super::change::{CopyRoom, changed, check_loadable, spell_out};
 use super::native::{self, Format};
 use super::{
     LEGACY_ROOT, NO_KEY, NOT_A_STRING, NOT_AN_ARRAY, integer, nearest, operand, optional_path,
@@ -105,7 +105,8 @@ fn insert(
         |location, value| match value.array_len().map(&position) {
             None => Ok(false),
             Some(None) => Err(Error::fixed("ERR index out of bounds")),
-            Some(_) if is_replay || depth == 1 || location.has_room_for(depth) => Ok(true),
+            Some(_) if is_replay => check_loadable(location, depth).map(|()| true),
+            Some(_) if depth == 1 || location.has_room_for(depth) => Ok(true),
             Some(_) => Err(Error::fixed("ERR recursion limit exceeded")),
         },
         |editor, location| {
