@@ -252,13 +252,35 @@ fn what_the_settings_decided_is_in_the_log() {
     assert_same_contents(&contents(&mut server.connect()), &before, "the log");
 }
 
-#[test]
-fn the_time_that_redis_logs_after_the_labels_is_no_label() {
+/// A folder with a log of these commands, as Redis would have written them.
+fn with_log(lines: &[&str]) -> Launch {
     let mut log = Vec::new();
-    write_command(&mut log, &split_words(b"TS.INCRBY n 2 LABELS a b TIMESTAMP 77").unwrap());
+    for line in lines {
+        write_command(&mut log, &split_words(line.as_bytes()).unwrap());
+    }
     let launch = Launch::new();
     fs::write(launch.dir().join("appendonly.aof"), log).unwrap();
-    let server = launch.start();
+    launch
+}
+
+#[test]
+fn a_logged_sample_that_is_refused_stops_the_load() {
+    let cases = [
+        ("TS.ADD t 1 2", "BGREWRITEAOF"),
+        ("TS.MADD t 2 2 t 1 2 t 3 3", "BGREWRITEAOF"),
+        ("TS.MADD t 2 2 t_MAX_10 0 1", "the key is not a TSDB key"),
+    ];
+    for (line, wanted) in cases {
+        let Err(refusal) = with_log(&["TS.ADD t 1 1", line]).try_start() else {
+            panic!("the server starts without a sample of {line}");
+        };
+        assert!(refusal.output.contains(wanted), "{}", refusal.output);
+    }
+}
+
+#[test]
+fn the_time_that_redis_logs_after_the_labels_is_no_label() {
+    let server = with_log(&["TS.INCRBY n 2 LABELS a b TIMESTAMP 77"]).start();
     server.connect().expect("TS.MGET WITHLABELS FILTER a=b", r#"[["n", [["a", "b"]], [77, 2]]]"#);
 }
 

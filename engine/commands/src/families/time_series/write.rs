@@ -38,9 +38,13 @@ pub(super) fn madd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (triples, []) = args[1..].as_chunks() else { return Err(Error::arity(cx.command.name)) };
     cx.reply.array(triples.len());
     let mut accepted = Vec::new();
+    let mut outcome: Outcome = Ok(());
     for &[key, time, value] in triples {
         match add_to_existing(cx, key, time, value) {
             Ok(stored) => accepted.extend(stored.map(|(time, policy)| (key, time, value, policy))),
+            // A log has only the samples that were accepted, and nobody reads a replay's reply.
+            // The rest are still stored, for whoever goes on after a failure.
+            Err(error) if cx.is_replay() => outcome = outcome.and(Err(error)),
             Err(error) => cx.reply_error(&error),
         }
     }
@@ -57,7 +61,7 @@ pub(super) fn madd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         cx.log.instead(&words);
     }
-    Ok(())
+    outcome
 }
 
 /// If the sample is stored: its time, and the policy unless that is the series's own.
