@@ -279,6 +279,16 @@ fn a_logged_sample_that_is_refused_stops_the_load() {
 }
 
 #[test]
+fn a_log_that_leaves_options_to_the_directives_is_warned_of() {
+    let cases = [("TS.CREATE t", true), ("TS.ADD t 1 1", true), ("TS.CREATE t RETENTION 5", false)];
+    for (line, is_warned) in cases {
+        let server = with_log(&[line]).args(&["--ts-retention-policy", "500"]).start();
+        let output = server.output();
+        assert_eq!(output.contains("not those of the ts-* directives"), is_warned, "{output}");
+    }
+}
+
+#[test]
 fn the_time_that_redis_logs_after_the_labels_is_no_label() {
     let server = with_log(&["TS.INCRBY n 2 LABELS a b TIMESTAMP 77"]).start();
     server.connect().expect("TS.MGET WITHLABELS FILTER a=b", r#"[["n", [["a", "b"]], [77, 2]]]"#);

@@ -17,6 +17,10 @@ pub(super) fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if cx.db.get(key).is_some() {
         return Err(Error::fixed("ERR TSDB: key already exists"));
     }
+    if cx.is_replay() && options != parse_options(words, cx.shared.settings.time_series.options())?
+    {
+        warn_of_unused_settings();
+    }
     insert(cx, key, options, labels)?;
     cx.changed(key, Class::MODULE, "ts.create");
     cx.reply.ok();
