@@ -4,6 +4,7 @@ use std::fs;
 
 use amber_resp::{split_words, write_command};
 use amberkv_tests::cluster::start_node;
+use amberkv_tests::replication::{EAGER, assert_replicated, attach};
 use amberkv_tests::{
     Clock, Connection, Launch, Server, assert_same_contents, assert_survives, contents, wait_until,
 };
@@ -163,6 +164,32 @@ fn an_expired_series_is_not_found_and_a_replay_agrees() {
     );
     let before = contents(&mut client);
     assert_same_contents(&contents(&mut server.kill().start().connect()), &before, "the log");
+}
+
+#[test]
+fn a_replica_runs_the_rules_and_loses_an_evicted_target() {
+    let primary = Server::start(&EAGER);
+    let replica = Server::start(&["--ts-compaction-policy", "min:1s:0"]);
+    let read = |server: &Server| contents(&mut server.connect());
+    let mut client = linked(&primary);
+    attach(&replica, primary.port());
+    client.transcript("TS.MADD raw 10 4 raw 3 5 => [10, 3] \n TS.ADD other 1 1 => 1");
+    assert_replicated(&replica, &primary, read);
+    replica.connect().expect("TS.RANGE total - + LATEST", "[[0, 8], [10, 4]]");
+
+    client.transcript(
+        "EXPIRE total 100000 => 1
+        CONFIG SET maxmemory-policy volatile-lru maxmemory 1 => OK",
+    );
+    wait_until("the target is evicted", || client.int("EXISTS total") == 0);
+    client.transcript(
+        "CONFIG SET maxmemory 0 => OK
+        TS.CREATE total => OK
+        TS.ADD raw 20 1 => 20
+        TS.GET total => []
+        TS.QUERYINDEX kind=sum => []",
+    );
+    assert_replicated(&replica, &primary, read);
 }
 
 #[test]
