@@ -209,7 +209,10 @@ impl Features {
             Ok(Kind::Array) => Self::REDIS_8_8,
             _ => Self::empty(),
         };
-        Self::of_server(payload.version()) | of_type
+        let version = payload.version();
+        // No setting says that a replica is Redis 8.10 or Valkey 9.2, whose payloads we pass on.
+        let is_too_new = version.has_templates() || version.has_valkey_9_2_types();
+        Self::of_server(version) | of_type | Self::AMBERKV.when(is_too_new)
     }
 
     /// These if the condition holds, and otherwise none.

@@ -51,6 +51,17 @@ fn a_command_needs_what_its_options_need_and_not_what_its_values_say() {
 }
 
 #[test]
+fn a_payload_of_a_later_server_is_passed_on_only_to_amberkv() {
+    for (version, is_later) in [(14, false), (15, true), (17, true), (80, false), (81, true)] {
+        let payload = amber_rdb::payload::with_checksum(vec![0, 1, b'v', version, 0]);
+        let mut restore = Vec::new();
+        write_command(&mut restore, &[&b"RESTORE"[..], b"k", b"0", &payload]);
+        let needed = Features::for_stream(&restore);
+        assert_eq!(needed.contains(Features::AMBERKV), is_later, "{version}");
+    }
+}
+
+#[test]
 fn a_write_is_found_wherever_the_backlog_wraps() {
     for writes_before in 0..40 {
         let mut server = primary(Features::empty());
