@@ -89,11 +89,12 @@ pub fn dump_functions<'a>(
 }
 
 /// The `DUMP` payload of a value as it is stored, with the version of the server that stored it.
+/// An unknown version gives way to the one that it was read as, so that the payload can be read too.
 pub fn dump_raw(value: RawValue<'_>) -> Vec<u8> {
     let mut body = Vec::with_capacity(1 + value.bytes.len() + FOOTER_LEN);
     body.push(value.value_type);
     body.extend_from_slice(value.bytes);
-    seal(body, value.version)
+    seal(body, value.version.read_as())
 }
 
 fn seal(mut body: Vec<u8>, version: Version) -> Vec<u8> {

@@ -1,7 +1,8 @@
 //! Encodings that we read but never write, and values that break the rules, spelled out in bytes.
 
 use amber_rdb::listpack::ListpackRef;
-use amber_rdb::{Element, KeyMetadata, Reader, Record};
+use amber_rdb::payload::{Payload, dump_raw};
+use amber_rdb::{Element, KeyMetadata, Reader, Record, Version};
 
 use crate::model::{Value, listpack, load, text};
 
@@ -90,6 +91,17 @@ fn broken_values_are_refused() {
     for (index, (value_type, bytes, want)) in cases.iter().enumerate() {
         let error = read(*value_type, bytes).expect_err(want);
         assert!(error.contains(want), "case {index}: {error}");
+    }
+}
+
+#[test]
+fn a_value_under_a_later_header_gives_a_payload_that_can_be_read() {
+    for (header, want) in [("REDIS0019", Version::REDIS_8_12), ("VALKEY082", Version::VALKEY_9_2)] {
+        let later = file(header, &[b"\0\x01k\x01v"]);
+        let mut reader = Reader::new(&later).unwrap();
+        let Some(Record::Key(_, value)) = reader.next_record().unwrap() else { panic!("no key") };
+        let payload = dump_raw(value.raw().unwrap());
+        assert_eq!(Payload::verify(&payload).unwrap().version(), want);
     }
 }
 
