@@ -11,6 +11,8 @@ const COUNTED_ROOM: usize = 16 * 1024;
 pub struct Buffers {
     pub input: Fill,
     pub output: Fill,
+    /// The input's length once the large word on its way is whole. Its room is allocated early.
+    expected_input: AtomicUsize,
     had_traffic: AtomicBool,
 }
 
@@ -21,8 +23,14 @@ impl Buffers {
     }
 
     #[inline]
+    pub fn expect_input(&self, len: usize) {
+        self.expected_input.store(len, Ordering::Relaxed);
+    }
+
+    #[inline]
     pub fn memory(&self) -> usize {
-        self.input.memory() + self.output.memory()
+        let expected = self.expected_input.load(Ordering::Relaxed);
+        self.input.memory().max(expected) + self.output.memory()
     }
 
     pub(crate) fn sizes(&self) -> BufferSizes {

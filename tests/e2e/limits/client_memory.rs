@@ -8,7 +8,7 @@ use amberkv_tests::{Connection, Server, wait_until};
 fn holding(server: &Server, admin: &mut Connection, first: &str, bytes: usize) -> Connection {
     let mut client = server.connect();
     client.call(first);
-    let start = format!("*1\r\n$9000000\r\n{}", "x".repeat(bytes));
+    let start = format!("*1\r\n$4000000\r\n{}", "x".repeat(bytes));
     client.client.stream().get_mut().write_all(start.as_bytes()).unwrap();
     let is_read = format!(" qbuf={} ", start.len());
     wait_until("it is read", || admin.text("CLIENT LIST").contains(&is_read));
@@ -68,6 +68,17 @@ fn all_that_a_client_holds_counts() {
         assert_eq!(admin.info("evicted_clients"), count.to_string(), "{request}");
     }
     admin.expect("EXISTS huge", "0");
+}
+
+#[test]
+fn the_room_that_a_large_argument_is_given_counts_before_it_is_filled() {
+    let server = Server::start(&["--maxmemory-clients", "6mb"]);
+    let mut admin = admin_of(&server);
+    let mut client = server.connect();
+    let start = format!("*1\r\n$16000000\r\n{}", "x".repeat(2_100_000));
+    // The server may close the connection before it has taken the last bytes.
+    drop(client.client.stream().get_mut().write_all(start.as_bytes()));
+    wait_until("it is evicted", || admin.info("evicted_clients") == "1");
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Input {
 
     /// The bytes that are there, or those of a large word that is well on its way.
     #[inline]
-    fn needed(&self) -> usize {
+    pub(super) fn needed(&self) -> usize {
         let len = self.bytes.len();
         if len < LARGE_BUFFER / TRUSTED_PART {
             return len;

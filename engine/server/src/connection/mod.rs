@@ -211,6 +211,7 @@ impl Connection {
 
     fn report_buffers(&mut self) {
         self.buffers.input.set(self.input.len(), self.input.allocated());
+        self.buffers.expect_input(self.input.needed());
         self.buffers.output.set(self.client.output.len(), self.client.output.capacity());
     }
 
