@@ -48,6 +48,8 @@ fn every_kind_of_value_is_packed_and_stays_the_same() {
         (1500, "'ZADD', 'k', n, v", "'ZREM', 'k', v"),
         (1500, "'RPUSH', n % 8, v", "'LPOP', n % 8"),
         (1500, "'XADD', 'k', n, 'f', v", "'XDEL', 'k', n"),
+        // Most of a short array is the node of its tree.
+        (600, "'ARSET', n, 0, 1", "'DEL', n"),
     ];
     for (len, add, remove) in cases {
         client.expect("CONFIG SET activedefrag no", "OK");

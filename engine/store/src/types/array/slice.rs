@@ -15,6 +15,11 @@ impl Slice {
         Self(VecDeque::with_capacity(1))
     }
 
+    /// Leaves an empty one, which has no block.
+    pub(super) fn take(&mut self) -> Self {
+        Self(std::mem::take(&mut self.0))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -16,20 +16,29 @@ use crate::{Limits, Millis};
 /// The standard library's B-tree has room for so many entries in a node.
 const NODE_LEN: usize = 11;
 
+/// No index is this high. The tree is copied in a step of its own, as within a step the next array
+/// would be given the place that this one has just left.
+const TREE_STEP: Cursor = Cursor::MAX;
+
 impl Compact for Array {
-    /// The cursor is an index.
+    /// The cursor is an index, and at last [`TREE_STEP`].
     fn compact(&mut self, cursor: Cursor) -> Option<Cursor> {
+        if cursor == TREE_STEP {
+            if self.0.slices.len() <= MAX_COPIED_LEN {
+                // The old nodes are freed last, or the new ones would be given their places.
+                let old = self.0.slices.iter_mut();
+                self.0.slices = old.map(|(&base, slice)| (base, slice.take())).collect();
+            }
+            return None;
+        }
         if cursor == 0 {
             self.0.relocate();
-            if self.0.slices.len() <= MAX_COPIED_LEN {
-                self.0.slices = std::mem::take(&mut self.0.slices).into_iter().collect();
-            }
         }
         let mut slices = self.0.slices.range_mut(split(cursor).0..);
         let (&base, slice) = slices.next()?;
         match slice.relocate_from(cursor.saturating_sub(base) as u16, STEP_LEN) {
             Some(offset) => Some(base + u64::from(offset)),
-            None => slices.next().map(|(&next, _)| next),
+            None => Some(slices.next().map_or(TREE_STEP, |(&next, _)| next)),
         }
     }
 }
