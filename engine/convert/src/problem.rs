@@ -73,9 +73,13 @@ impl Problem {
             _ => (Damaged, "malformed", RESTORE),
         };
         let message = undecoded.as_ref().map_or_else(|| error.to_string(), Undecoded::to_string);
+        let has_later_header =
+            || amber_rdb::Reader::new(dump.bytes()).is_ok_and(|file| !file.version().is_known());
         let next_step = match error.cause() {
             _ if verdict != Damaged => next_step.into(),
             Cause::Empty => next_step.into(),
+            // `repair` refuses a version that it does not know.
+            _ if has_later_header() => next_step.into(),
             Cause::Checksum { .. } => or_repair(next_step, dump.path(), " --keep-suspect"),
             _ => or_repair(next_step, dump.path(), ""),
         };

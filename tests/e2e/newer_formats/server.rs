@@ -45,6 +45,9 @@ fn templates_become_hashes_from_a_dump_a_base_or_a_primary_in_any_envelope() {
     for file in [dumps::templates(), lz4, zstd] {
         assert_holds_templates(&Folder::with(&file).0.start().stop().start());
 
+        let cut = Folder::with(&file[..file.len() - 12]);
+        assert!(!cut.run("rdb-tools check dump.rdb", 1).contains("rdb-tools repair"));
+
         let log = Folder::with_log(&file, "SET later 1");
         log.run("aof-tools check .", 0);
         let server = log.0.start();
