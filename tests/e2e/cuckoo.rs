@@ -115,3 +115,14 @@ fn what_settings_and_limits_decided_is_in_the_log() {
     );
     assert_survives(server);
 }
+
+#[test]
+fn one_command_adds_a_bounded_number_of_tables() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    client.expect("CF.RESERVE f 4 BUCKETSIZE 1 MAXITERATIONS 1", "OK");
+    let reply = client.call(&format!("CF.INSERT f ITEMS{}", " dup".repeat(2100)));
+    assert!(reply.to_string().ends_with("-1, -1]"));
+    assert!(client.text("CF.DEBUG f").contains(" filters:1025 "));
+    assert_survives(server);
+}

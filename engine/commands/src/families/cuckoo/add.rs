@@ -7,6 +7,9 @@ use crate::families::limits::allocation_room;
 use crate::families::prelude::*;
 use crate::families::sketch::changed;
 
+/// Each table slows every later item, so one command may add only so many.
+const MAX_NEW_TABLES: usize = 1024;
+
 /// Whether an item is added that seems to be there already.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Repeats {
@@ -87,11 +90,15 @@ fn add_items(
         create(cx, key, plan.ok_or(NOT_FOUND)?)?;
     }
     let mut room = allocation_room(cx);
+    let most_tables = cx.limit(|_| tables.unwrap_or(1) + MAX_NEW_TABLES);
     let filter = cx.db.write_as::<Cuckoo>(key)?.ok_or(NOT_FOUND)?;
     let mut effect = args[..args.len() - items.len()].to_vec();
     let results = Vec::from_iter(items.iter().map(|&item| {
         if repeats == Repeats::Skip && filter.contains(item) {
             return Ok(false);
+        }
+        if filter.parts().tables.len() >= most_tables {
+            room = 0;
         }
         filter.add(item, &mut room)?;
         effect.push(item);
