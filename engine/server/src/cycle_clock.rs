@@ -2,7 +2,7 @@
 //!
 //! Asking the system takes a twentieth of a pipelined command's time, and makes the processor finish
 //! all its loads first. So shortly after a true reading, this counts the processor's cycles instead.
-//! A counter that jumps or changes its pace can cause no larger error than that short while.
+//! A counter that jumps or changes its pace can cause no larger error than a fraction of a millisecond.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -14,6 +14,8 @@ use crate::server::uptime;
 
 /// For how long after a true reading the time is estimated.
 const REACH: Duration = Duration::from_micros(100);
+/// [`REACH`] at 5 GHz. It bounds the error if the counter has jumped while its pace was measured.
+const MAX_REACH_IN_CYCLES: u128 = 500_000;
 /// Over how long the counter's pace is measured.
 const CALIBRATION_TIME: Duration = Duration::from_millis(200);
 /// The pace is kept in units of 2⁻³² microseconds for each cycle.
@@ -73,7 +75,8 @@ impl CycleClock {
         let cycles = u128::from(later.cycles.saturating_sub(earlier.cycles));
         let pace = in_units(later.uptime - earlier.uptime).checked_div(cycles).unwrap_or(0);
         self.pace.set(pace as u64);
-        self.reach.set(in_units(REACH).checked_div(pace).unwrap_or(0) as u64);
+        let reach = in_units(REACH).checked_div(pace).unwrap_or(0);
+        self.reach.set(reach.min(MAX_REACH_IN_CYCLES) as u64);
         self.calibrated.set(Some(later));
     }
 }
@@ -111,6 +114,13 @@ mod tests {
         assert_eq!(clock.estimate(last + 2048 * 50), Some(at(1_000_050)));
         assert_eq!(clock.estimate(last + 2048 * 100), None);
         assert_eq!(clock.estimate(last - 1), None);
+    }
+
+    #[test]
+    fn a_jump_of_the_counter_does_not_lengthen_the_reach() {
+        let last = 1000 * 2_048_000_000;
+        let clock = after_readings(&[(0, 0), (1_000_000, last)]);
+        assert_eq!(clock.estimate(last + 2048 * 1000), None);
     }
 
     #[test]
