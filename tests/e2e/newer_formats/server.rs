@@ -45,9 +45,6 @@ fn templates_become_hashes_from_a_dump_a_base_or_a_primary_in_any_envelope() {
     for file in [dumps::templates(), lz4, zstd] {
         assert_holds_templates(&Folder::with(&file).0.start().stop().start());
 
-        let cut = Folder::with(&file[..file.len() - 12]);
-        assert!(!cut.run("rdb-tools check dump.rdb", 1).contains("rdb-tools repair"));
-
         let log = Folder::with_log(&file, "SET later 1");
         log.run("aof-tools check .", 0);
         let server = log.0.start();
@@ -166,6 +163,9 @@ fn a_later_version_loads_once_it_is_converted() {
         assert_has(&folder.refusal(), &[header, "--to amberkv -o converted.rdb"]);
         assert_has(&folder.run("rdb-tools check dump.rdb", 0), &["note:", header, "will not load"]);
         folder.converted("--to amberkv").0.start().connect().expect("EXISTS kept", "1");
+
+        let cut = Folder::with(&file[..file.len() - 12]);
+        assert!(!cut.run("rdb-tools check dump.rdb", 1).contains("rdb-tools repair"));
 
         let log = Folder::with_log(&file, "SET later 1");
         assert_has(&log.run("aof-tools check .", 1), &["unsupported", header]);
