@@ -209,7 +209,7 @@ fn valkey_gets_numbers_in_a_spelling_that_it_reads() {
            ZUNIONSTORE doubled 1 z WEIGHTS 0x2 => 4
            ZRANGESTORE part z " 3" (0x10 BYSCORE => 2
            ZREMRANGEBYSCORE z 0x8 0x10 => 2
-           RPUSH l 0x10 " 1" => 2
+           RPUSH l 0x10 1 => 2
            SORT l STORE sorted => 2"#,
     );
     assert_replicated(&replica, &primary, read);

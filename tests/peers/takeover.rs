@@ -170,23 +170,30 @@ fn a_reader_of_the_log_or_a_redis_with_other_files_is_no_obstacle() {
 }
 
 /// These leave a real difference between a dump and a log. `SORT` puts ties in the order of a hash
-/// table, and the peers disagree on what a negative offset selects.
-fn replays_differently(request: &Request) -> bool {
+/// table, and the peers disagree on what a negative offset selects. Redis 6.2.6 trims the wrong
+/// entries by `MINID` if ids are far apart.
+fn replays_differently(request: &Request, peer: Peer) -> bool {
     let has_negative_offset = |pair: &[Vec<u8>]| pair[0] == b"LIMIT" && pair[1].starts_with(b"-");
     match request.command {
         "sort" => request.has_word("STORE") && request.has_word("ALPHA") && request.has_word("BY"),
         "zrangestore" => request.words.windows(2).any(has_negative_offset),
+        "xadd" | "xtrim" => peer == Peer::Redis62 && request.has_word("MINID"),
         _ => false,
     }
 }
 
 /// False if the peer has crashed, as old ones do on some arguments.
-fn run_workload(generator: &mut Generator, table: &CommandTable, redis: &Server) -> bool {
+fn run_workload(
+    generator: &mut Generator,
+    table: &CommandTable,
+    peer: Peer,
+    redis: &Server,
+) -> bool {
     let mut c = redis.connect();
     let run = || {
         for _ in 0..STEPS {
             let mut step = generator.step();
-            if step.requests.iter().any(replays_differently) {
+            if step.requests.iter().any(|request| replays_differently(request, peer)) {
                 continue;
             }
             // Old servers round a short time-out down to none, and a transaction never waits.
@@ -215,7 +222,7 @@ fn the_steps_of_a_migration_work_after_any_workload() {
             generator.restart(seed);
             let launch = Launch::new().args(&["--appendonly", "yes", "--hz", "500"]);
             let redis = launch.peer(peer).start();
-            if !run_workload(&mut generator, &ours, &redis) {
+            if !run_workload(&mut generator, &ours, peer, &redis) {
                 continue;
             }
             finished += 1;

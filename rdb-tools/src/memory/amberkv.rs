@@ -133,7 +133,7 @@ impl StreamLayout for Stream {
 
     fn finish(&mut self) -> u64 {
         let nodes = block(64 * self.nodes.max(4).next_power_of_two());
-        192 + nodes + b_tree(self.groups, 96) + self.in_groups
+        208 + nodes + b_tree(self.groups, 144) + self.in_groups
     }
 }
 

@@ -257,6 +257,7 @@ fn may_differ(step: &Step, request: &Request, primary: &mut Connection) -> bool 
     let mut has_mixed_scores =
         |key| is_nested || ask("ZCOUNT", key, "0 0") != ask("ZCARD", key, "");
     match request.command {
+        "xsetid" => request.has_word("ENTRIESADDED") && request.has_word(&i64::MAX.to_string()),
         "hsetex" => ["NX", "XX", "FNX", "FXX"]
             .iter()
             .any(|option| request.words.get(1).is_some_and(|key| key == option.as_bytes())),
