@@ -94,6 +94,15 @@ fn what_a_later_command_kept_arrives_and_nothing_else() {
 }
 
 #[test]
+fn a_key_is_released_in_a_database_that_it_was_only_moved_to() {
+    let (source, _) = yesterdays_server(&[]);
+    run_all(&source, "SET moved v EX 600\n MOVE moved 5\n SET kept v");
+    let target = Server::start(&[]);
+    replay(&source, &target, &[]);
+    target.connect().transcript("DBSIZE => 1\n SELECT 5 => OK\n DBSIZE => 0");
+}
+
+#[test]
 fn a_cluster_gets_the_same() {
     let (source, _) = yesterdays_server(&[]);
     run_all(&source, SHORT_LIVED);

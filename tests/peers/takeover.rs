@@ -170,13 +170,16 @@ fn a_reader_of_the_log_or_a_redis_with_other_files_is_no_obstacle() {
 }
 
 /// These leave a real difference between a dump and a log. `SORT` puts ties in the order of a hash
-/// table, and the peers disagree on what a negative offset selects. Redis 6.2.6 trims the wrong
-/// entries by `MINID` if ids are far apart.
+/// table, and a range by text among different scores depends on chance. The peers disagree on what
+/// a negative offset selects. Redis 6.2.6 trims the wrong entries by `MINID` if ids are far apart.
 fn replays_differently(request: &Request, peer: Peer) -> bool {
     let has_negative_offset = |pair: &[Vec<u8>]| pair[0] == b"LIMIT" && pair[1].starts_with(b"-");
     match request.command {
         "sort" => request.has_word("STORE") && request.has_word("ALPHA") && request.has_word("BY"),
-        "zrangestore" => request.words.windows(2).any(has_negative_offset),
+        "zrangestore" => {
+            request.has_word("BYLEX") || request.words.windows(2).any(has_negative_offset)
+        }
+        "zremrangebylex" => true,
         "xadd" | "xtrim" => peer == Peer::Redis62 && request.has_word("MINID"),
         _ => false,
     }

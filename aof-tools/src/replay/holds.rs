@@ -209,6 +209,8 @@ fn ask_each(
     batch: &[Logged<'_>],
     request: impl Fn(&Logged<'_>) -> Vec<Vec<u8>>,
 ) -> Result<Vec<Option<i64>>, Error> {
+    // `MOVE` and its kin take keys to databases in which no command has run.
+    server.require_db(batch.iter().map(|logged| logged.db).max().unwrap_or(0))?;
     for logged in batch {
         let words = request(logged);
         server.queue(logged.db, Some(logged.key), &Vec::from_iter(words.iter().map(Vec::as_slice)));
