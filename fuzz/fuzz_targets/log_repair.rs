@@ -3,6 +3,7 @@
 
 #![no_main]
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use amber_aof::Source;
@@ -53,6 +54,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         };
         let first = match run(&disk, &source, "/first", options) {
             Ok(first) => first,
+            // A base of a later version cannot be read.
+            Err(RepairError::Disk(error)) if error.cause.kind() == ErrorKind::Unsupported => {
+                continue;
+            }
             Err(
                 error @ (RepairError::Unsound(_) | RepairError::Disk(_) | RepairError::Write(_)),
             ) => {
