@@ -103,6 +103,20 @@ fn a_key_is_released_in_a_database_that_it_was_only_moved_to() {
 }
 
 #[test]
+fn a_t_digest_of_the_base_goes_on_with_the_values_that_waited() {
+    let source = Server::start(&[]);
+    let values = |from: u32| (from..from + 40).map(|n| format!(" {}", n * n % 97));
+    run_all(&source, "TDIGEST.CREATE t COMPRESSION 10\n PEXPIREAT t 9999999999999");
+    run_all(&source, &format!("TDIGEST.ADD t{}", String::from_iter(values(0))));
+    rewrite(&mut source.connect());
+    run_all(&source, &format!("TDIGEST.ADD t{}", String::from_iter(values(40))));
+    let target = Server::start(&[]);
+    replay(&source, &target, &[]);
+    let [got, want] = [target, source].map(|server| contents(&mut server.connect()));
+    assert_same_contents(&got, &want, "the replay");
+}
+
+#[test]
 fn a_cluster_gets_the_same() {
     let (source, _) = yesterdays_server(&[]);
     run_all(&source, SHORT_LIVED);

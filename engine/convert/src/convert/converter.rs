@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use amber_rdb::exact::EXACT_FIELD;
 use amber_rdb::support::{DEFAULT_DATABASES, Foreign};
 use amber_rdb::{
     CopyError, Element, Key, KeyHeader, KeyMetadata, Kind, OtherKind, Reader, Record, ValueReader,
@@ -163,17 +164,28 @@ impl<'a> Converter<'a> {
         let unread = |error| dump.failure(&error);
         let mut reader = Reader::new(dump.bytes()).map_err(unread)?;
         let mut db = 0;
+        let mut sink_of_last_key = None;
         while let Some(record) = reader.next_record().map_err(unread)? {
             match record {
                 Record::Key(key, value) => {
+                    sink_of_last_key = None;
                     if filter.selects(&key, value).map_err(unread)?
                         && let Some(index) = router.route(&key)?
                     {
                         let loss = self.loss_of(&key, value, dump)?;
+                        let keys_before = sinks[index].keys;
                         let copied = self.key(key, value, loss, clock, &mut sinks[index]);
                         copied.map_err(|error| dump.copy_failure(error))?;
+                        sink_of_last_key = (sinks[index].keys > keys_before).then_some(index);
                     }
                     progress.reach(value.offset());
+                }
+                Record::Aux { name, value }
+                    if *name.text() == *EXACT_FIELD.as_bytes() && self.keeps_exact_values() =>
+                {
+                    if let Some(index) = sink_of_last_key {
+                        sinks[index].writer.aux(EXACT_FIELD, value)?;
+                    }
                 }
                 Record::SelectDb(selected) => db = selected,
                 Record::SizeHint { keys, expiring } if R::KEEPS_ALL_KEYS && !filter.is_active() => {
@@ -288,6 +300,11 @@ impl<'a> Converter<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Only AmberKV reads them, and without a target the result is for the same server.
+    fn keeps_exact_values(&self) -> bool {
+        self.is_for_amberkv || self.options.target.version().is_none()
     }
 
     /// Why the target has no place for the key's value, if it has none.

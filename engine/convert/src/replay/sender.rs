@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use amber_client::{Recipient, refusal};
 use amber_rdb::commands::Rebuilder;
+use amber_rdb::exact::{EXACT_FIELD, ExactValue};
 use amber_rdb::{Key, KeyHeader, Kind, Part, Reader, Record, ValueReader};
 use amber_resp::client::Value;
 use amber_resp::parse_i64;
@@ -94,6 +95,9 @@ impl Sender<'_> {
         while let Some(record) = reader.next_record().map_err(unread)? {
             match record {
                 Record::Key(mut key, value) => {
+                    if self.drafts.len() >= MAX_DRAFTS {
+                        self.publish()?;
+                    }
                     self.give_holder_its_turn()?;
                     let KeyHeader { name, expires_at, .. } = key.header;
                     key.header.expires_at = expires_at.map(|at| self.held(key.db, name, None, at));
@@ -106,6 +110,11 @@ impl Sender<'_> {
                         begun += 1;
                     }
                     progress.reach(value.offset());
+                }
+                Record::Aux { name, value } if *name.text() == *EXACT_FIELD.as_bytes() => {
+                    if let Some(exact) = ExactValue::decode(&value.text()) {
+                        self.send_exact_value(exact)?;
+                    }
                 }
                 Record::Function(source) if self.replay.sends_libraries() => {
                     let source = source.text();
@@ -208,7 +217,19 @@ impl Sender<'_> {
                 subject,
             )?;
         }
-        if self.drafts.len() >= MAX_DRAFTS { self.publish() } else { Ok(()) }
+        Ok(())
+    }
+
+    /// Replaces the value of the last draft, unless its key was not sent.
+    fn send_exact_value(&mut self, exact: ExactValue<'_>) -> Result<(), Error> {
+        let ExactValue { db, key, payload } = exact;
+        let last = self.drafts.last().filter(|draft| draft.db == db && draft.name == key);
+        let Some(Draft { subject, ends, .. }) = last else { return Ok(()) };
+        let subject = subject.clone();
+        let expiry = if *ends == i64::MAX { 0 } else { *ends }.to_string();
+        let draft = self.draft_name(key);
+        let words = [b"RESTORE", &draft[..], expiry.as_bytes(), payload, b"ABSTTL", b"REPLACE"];
+        self.queue(db, Some(key), &words, Step::Piece, subject)
     }
 
     fn queue_piece(&mut self, key: &Key<'_>, words: &[&[u8]], subject: &str) -> Result<(), Error> {
