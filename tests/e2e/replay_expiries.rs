@@ -117,6 +117,18 @@ fn a_t_digest_of_the_base_goes_on_with_the_values_that_waited() {
 }
 
 #[test]
+fn the_rules_of_a_base_go_on() {
+    let source = Server::start(&[]);
+    run_all(&source, "TS.CREATE s\n TS.CREATE t\n TS.CREATERULE s t AGGREGATION sum 10");
+    run_all(&source, "TS.ADD s 1 5");
+    rewrite(&mut source.connect());
+    run_all(&source, "TS.ADD s 2 6\n TS.ADD s 11 1");
+    let target = Server::start(&[]);
+    replay(&source, &target, &[]);
+    target.connect().expect("TS.RANGE t - +", "[[0, 11]]");
+}
+
+#[test]
 fn a_cluster_gets_the_same() {
     let (source, _) = yesterdays_server(&[]);
     run_all(&source, SHORT_LIVED);

@@ -1,7 +1,7 @@
 //! Writes keys to the server, each whole or not at all.
 //!
-//! A string is one command. Any other value is built in pieces under a draft name, and renamed once
-//! the server has taken every piece.
+//! A string or a module's value is one command. Any other value is built in pieces under a draft
+//! name, and renamed once the server has taken every piece.
 
 use std::io;
 use std::thread;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use amber_client::{Recipient, refusal};
 use amber_rdb::commands::Rebuilder;
 use amber_rdb::exact::{EXACT_FIELD, ExactValue};
-use amber_rdb::{Key, KeyHeader, Kind, Part, Reader, Record, ValueReader};
+use amber_rdb::{Key, KeyHeader, Kind, Part, Reader, Record, ValueReader, payload};
 use amber_resp::client::Value;
 use amber_resp::parse_i64;
 use amber_text::{Counted, Time};
@@ -31,6 +31,8 @@ struct Sender<'a> {
     /// Follows the key in the name of each draft.
     draft_mark: String,
     drafts: Vec<Draft>,
+    /// Waits for the next key, as its exact form may follow it.
+    module_value: Option<ModuleValue>,
     awaited: Vec<(Step, String)>,
     report: Replayed,
 }
@@ -41,6 +43,15 @@ struct Draft {
     subject: String,
     /// From when on it may be gone by itself.
     ends: i64,
+}
+
+/// It must arrive under its own name: a renamed time series loses its rules with keys yet to come.
+struct ModuleValue {
+    db: u32,
+    name: Vec<u8>,
+    subject: String,
+    expiry: Option<i64>,
+    payload: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +89,7 @@ pub(super) fn send<'a>(
         holder,
         draft_mark,
         drafts: Vec::new(),
+        module_value: None,
         awaited: Vec::new(),
         report,
     };
@@ -95,9 +107,7 @@ impl Sender<'_> {
         while let Some(record) = reader.next_record().map_err(unread)? {
             match record {
                 Record::Key(mut key, value) => {
-                    if self.drafts.len() >= MAX_DRAFTS {
-                        self.publish()?;
-                    }
+                    self.send_module_value()?;
                     self.give_holder_its_turn()?;
                     let KeyHeader { name, expires_at, .. } = key.header;
                     key.header.expires_at = expires_at.map(|at| self.held(key.db, name, None, at));
@@ -112,8 +122,11 @@ impl Sender<'_> {
                     progress.reach(value.offset());
                 }
                 Record::Aux { name, value } if *name.text() == *EXACT_FIELD.as_bytes() => {
-                    if let Some(exact) = ExactValue::decode(&value.text()) {
-                        self.send_exact_value(exact)?;
+                    if let Some(exact) = ExactValue::decode(&value.text())
+                        && let Some(waiting) = &mut self.module_value
+                        && (waiting.db, &waiting.name[..]) == (exact.db, exact.key)
+                    {
+                        waiting.payload = exact.payload.to_vec();
                     }
                 }
                 Record::Function(source) if self.replay.sends_libraries() => {
@@ -127,6 +140,7 @@ impl Sender<'_> {
                 _ => {}
             }
         }
+        self.send_module_value()?;
         self.publish()
     }
 
@@ -191,6 +205,13 @@ impl Sender<'_> {
             words.extend((!self.replay.rules.replace).then_some(b"NX".as_slice()));
             return self.queue(db, Some(name), &words, Step::ANY_KEY, subject);
         }
+        if matches!(key.kind, Kind::Module(_)) && !key.is_never_evicted {
+            let payload = payload::dump_raw(value.raw().map_err(|error| dump.failure(&error))?);
+            let expiry = key.header.expires_at;
+            self.module_value =
+                Some(ModuleValue { db, name: name.into(), subject, expiry, payload });
+            return Ok(());
+        }
         let draft_name = self.draft_name(name);
         let length = lasting_length(value).map_err(|error| dump.failure(&error))?;
         let ends = match length {
@@ -217,19 +238,18 @@ impl Sender<'_> {
                 subject,
             )?;
         }
-        Ok(())
+        if self.drafts.len() >= MAX_DRAFTS { self.publish() } else { Ok(()) }
     }
 
-    /// Replaces the value of the last draft, unless its key was not sent.
-    fn send_exact_value(&mut self, exact: ExactValue<'_>) -> Result<(), Error> {
-        let ExactValue { db, key, payload } = exact;
-        let last = self.drafts.last().filter(|draft| draft.db == db && draft.name == key);
-        let Some(Draft { subject, ends, .. }) = last else { return Ok(()) };
-        let subject = subject.clone();
-        let expiry = if *ends == i64::MAX { 0 } else { *ends }.to_string();
-        let draft = self.draft_name(key);
-        let words = [b"RESTORE", &draft[..], expiry.as_bytes(), payload, b"ABSTTL", b"REPLACE"];
-        self.queue(db, Some(key), &words, Step::Piece, subject)
+    fn send_module_value(&mut self) -> Result<(), Error> {
+        let Some(ModuleValue { db, name, subject, expiry, payload }) = self.module_value.take()
+        else {
+            return Ok(());
+        };
+        let expiry = expiry.unwrap_or(0).to_string();
+        let mut words = vec![b"RESTORE", &name[..], expiry.as_bytes(), &payload, b"ABSTTL"];
+        words.extend(self.replay.rules.replace.then_some(b"REPLACE".as_slice()));
+        self.queue(db, Some(&name), &words, Step::ANY_KEY, subject)
     }
 
     fn queue_piece(&mut self, key: &Key<'_>, words: &[&[u8]], subject: &str) -> Result<(), Error> {
@@ -305,15 +325,23 @@ impl Sender<'_> {
             (Step::Key { ends }, Some(error), _) if error == "ERR no such key" => {
                 has_ended(ends).then(|| self.report.expired += 1).ok_or(EVICTED)?;
             }
+            (Step::Key { .. }, Some(error), _) if error.starts_with("BUSYKEY") => {
+                self.note_taken()?
+            }
             (_, Some(error), _) => return Err(error),
             (Step::Length { ends, .. }, _, Value::Int(0)) if has_ended(ends) => {}
             (Step::Length { least, .. }, _, &Value::Int(found)) if found < least => Err(EVICTED)?,
-            (Step::Key { .. }, _, Value::Null | Value::Int(0)) => match self.replay.skip_existing {
-                true => self.report.skipped += 1,
-                false => Err("another client has just made that key")?,
-            },
+            (Step::Key { .. }, _, Value::Null | Value::Int(0)) => self.note_taken()?,
             _ => self.count(step),
         }
+        Ok(())
+    }
+
+    fn note_taken(&mut self) -> Result<(), &'static str> {
+        if !self.replay.skip_existing {
+            return Err("another client has just made that key");
+        }
+        self.report.skipped += 1;
         Ok(())
     }
 
