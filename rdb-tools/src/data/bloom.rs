@@ -11,7 +11,7 @@ use crate::json::model::{Bytes, Hex};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a Bloom filter as `export` writes it")]
-struct Form<'a> {
+struct BloomData<'a> {
     items: u64,
     options: u32,
     expansion: u32,
@@ -61,7 +61,7 @@ impl From<LayerForm<'_>> for Layer {
 }
 
 pub(crate) fn build(json: &str) -> Built {
-    let Form { items, options, expansion, layers } = serde_json::from_str(json)?;
+    let BloomData { items, options, expansion, layers } = serde_json::from_str(json)?;
     let layers = layers.into_iter().map(Layer::from).collect();
     Bloom::from_parts(Chain { layers, items, options, expansion }).map(Into::into).map_err(|_| {
         invalid(
@@ -94,6 +94,6 @@ impl Data for Bloom {
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let Chain { items, options, expansion, ref layers } = *self.parts();
         let layers = layers.iter().map(LayerForm::from).collect();
-        write_form(out, &Form { items, options, expansion, layers })
+        write_form(out, &BloomData { items, options, expansion, layers })
     }
 }

@@ -9,7 +9,7 @@ use super::{Built, Data, Rows, invalid, write_form};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a count-min sketch as `export` writes it")]
-struct Form {
+struct CountMinData {
     width: u64,
     depth: u64,
     count: u64,
@@ -18,7 +18,7 @@ struct Form {
 }
 
 pub(crate) fn build(json: &str) -> Built {
-    let Form { width, depth, count, counters } = serde_json::from_str(json)?;
+    let CountMinData { width, depth, count, counters } = serde_json::from_str(json)?;
     CountMin::from_parts(width, depth, count, counters).map(Into::into).map_err(invalid)
 }
 
@@ -36,7 +36,12 @@ impl Data for CountMin {
 
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let counters = self.counters().collect();
-        let form = Form { width: self.width(), depth: self.depth(), count: self.total(), counters };
+        let form = CountMinData {
+            width: self.width(),
+            depth: self.depth(),
+            count: self.total(),
+            counters,
+        };
         write_form(out, &form)
     }
 }

@@ -10,7 +10,7 @@ use crate::json::model::{Bytes, Hex};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a cuckoo filter as `export` writes it")]
-struct Form<'a> {
+struct CuckooData<'a> {
     items: u64,
     deletes: u64,
     bucket_size: u8,
@@ -21,7 +21,7 @@ struct Form<'a> {
 }
 
 pub(crate) fn build(json: &str) -> Built {
-    let Form { items, deletes, bucket_size, max_iterations, expansion, tables } =
+    let CuckooData { items, deletes, bucket_size, max_iterations, expansion, tables } =
         serde_json::from_str(json)?;
     let tables = tables.into_iter().map(Into::into).collect();
     let parts = CuckooParts { tables, items, deletes, bucket_size, max_iterations, expansion };
@@ -53,6 +53,9 @@ impl Data for Cuckoo {
         let CuckooParts { items, deletes, bucket_size, max_iterations, expansion, ref tables } =
             *self.parts();
         let tables = tables.iter().map(|table| Hex(Bytes::of(table))).collect();
-        write_form(out, &Form { items, deletes, bucket_size, max_iterations, expansion, tables })
+        write_form(
+            out,
+            &CuckooData { items, deletes, bucket_size, max_iterations, expansion, tables },
+        )
     }
 }

@@ -16,7 +16,7 @@ use crate::json::model::Bytes;
 
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a list of samples, or an object with `samples`")]
-struct Form<'a> {
+struct SeriesData<'a> {
     retention_ms: u64,
     chunk_size: usize,
     chunk_type: String,
@@ -35,7 +35,7 @@ struct Form<'a> {
     samples: Vec<SampleForm>,
 }
 
-impl Default for Form<'_> {
+impl Default for SeriesData<'_> {
     fn default() -> Self {
         Self {
             retention_ms: 0,
@@ -66,7 +66,7 @@ struct SampleForm(u64, Float);
 
 pub(crate) fn build(json: &str, key: &[u8]) -> Built {
     let form = match json.starts_with('[') {
-        true => Form { samples: serde_json::from_str(json)?, ..Form::default() },
+        true => SeriesData { samples: serde_json::from_str(json)?, ..SeriesData::default() },
         false => serde_json::from_str(json)?,
     };
     let policy = |name: &str| named("`duplicate_policy`", DuplicatePolicy::ALL, name);
@@ -142,7 +142,7 @@ impl Data for TimeSeries {
         let all = self.chunks().flat_map(Chunk::samples);
         let hidden = all.take_while(|sample| sample.time < self.retained_from());
         let written = |sample: Sample| SampleForm(sample.time, Float(sample.value));
-        let form = Form {
+        let form = SeriesData {
             retention_ms: options.retention,
             chunk_size: options.chunk_size,
             chunk_type: options.encoding.name().into(),

@@ -13,7 +13,7 @@ const SHOWN_QUANTILES: [f64; 5] = [0.25, 0.5, 0.75, 0.95, 0.99];
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `compression` and `centroids`")]
-struct Form {
+struct TDigestData {
     compression: u64,
     min: Option<f64>,
     max: Option<f64>,
@@ -24,7 +24,8 @@ struct Form {
 }
 
 pub(crate) fn build(json: &str) -> Built {
-    let Form { compression, min, max, centroids, compressions } = serde_json::from_str(json)?;
+    let TDigestData { compression, min, max, centroids, compressions } =
+        serde_json::from_str(json)?;
     let mut centroids =
         Vec::from_iter(centroids.into_iter().map(|(mean, weight)| Centroid { mean, weight }));
     centroids.sort_by(|one, other| one.mean.partial_cmp(&other.mean).expect("JSON has no NaN"));
@@ -83,7 +84,10 @@ impl Data for TDigest {
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let TDigestParts { compression, compressions, .. } = *self.parts();
         let (min, max) = self.range().unzip();
-        write_form(out, &Form { compression, min, max, centroids: centroids(self), compressions })
+        write_form(
+            out,
+            &TDigestData { compression, min, max, centroids: centroids(self), compressions },
+        )
     }
 
     /// Leaves out how often it was compressed.

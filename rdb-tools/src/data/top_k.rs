@@ -12,7 +12,7 @@ use crate::json::model::Bytes;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a top-k sketch as `export` writes it")]
-struct Form<'a> {
+struct TopKData<'a> {
     k: u32,
     width: u32,
     depth: u32,
@@ -36,7 +36,7 @@ struct Place<'a> {
 }
 
 pub(crate) fn build(json: &str) -> Built {
-    let Form { k, width, depth, decay, top, cells, draws } = serde_json::from_str(json)?;
+    let TopKData { k, width, depth, decay, top, cells, draws } = serde_json::from_str(json)?;
     let cells = cells.into_iter().map(|(fingerprint, count)| Cell { fingerprint, count });
     let heap = top.into_iter().map(|Place { item, count, fingerprint }| Leader {
         item: item.map(|item| item.0.into()),
@@ -74,7 +74,8 @@ impl Data for TopK {
             fingerprint,
         });
         let cells = self.cells().map(|cell| (cell.fingerprint, cell.count)).collect();
-        let form = Form { k, width, depth, decay, top: top.collect(), cells, draws: self.draws() };
+        let form =
+            TopKData { k, width, depth, decay, top: top.collect(), cells, draws: self.draws() };
         write_form(out, &form)
     }
 
