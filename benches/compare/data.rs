@@ -70,10 +70,12 @@ pub(crate) fn in_batches(
     accept_replies(&mut connection, unanswered);
 }
 
+/// `OOM` is no failure: a Redis that evicts still refuses a write now and then.
 pub(crate) fn accept_replies(connection: &mut Connection, count: usize) {
     for _ in 0..count {
         let reply = connection.receive();
-        assert!(!matches!(reply, Value::Error(_)), "the server replied {reply}");
+        let has_failed = matches!(&reply, Value::Error(text) if !text.starts_with(b"OOM"));
+        assert!(!has_failed, "the server replied {reply}");
     }
 }
 

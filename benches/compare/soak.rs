@@ -81,6 +81,7 @@ fn soak(server: &Server, duration: Duration) -> Course {
     let fields = [
         "total_commands_processed",
         "total_connections_received",
+        "total_error_replies",
         "expired_keys",
         "evicted_keys",
         "aof_rewrites",
