@@ -80,7 +80,17 @@ pub(crate) fn require_log_on(source: &Source) -> Result<(), Failure> {
 
 /// Of the last segment, as a server that is turning its log on writes other files beside it.
 pub(crate) fn has_writer(source: &Source) -> bool {
-    writer_of(&Source::File(last_file(source))).is_some()
+    for _ in 0..LOOKS {
+        let last = last_file(source);
+        if writer_of(&Source::File(last.clone())).is_some() {
+            return true;
+        }
+        // At a rewrite the server goes on to another segment, perhaps while it was being sought.
+        if last_file(source) == last {
+            break;
+        }
+    }
+    false
 }
 
 fn last_file(source: &Source) -> PathBuf {
