@@ -10,6 +10,8 @@ use std::process::Command;
 use amberkv_tests::{Certificates, Launch, Server, free_port, run, wait_for_snapshots, wait_until};
 
 const UNIT: &str = include_str!("../../packaging/amberkv.service");
+/// What `strace` prints for a thread that was ended before its registers could be read.
+const UNREADABLE_CALL: &str = "???";
 
 /// The calls that `name` stands for: itself, or the members of a group such as `@file-system`.
 fn expand(name: &str, calls: &mut BTreeSet<String>) {
@@ -44,7 +46,8 @@ impl Traced {
         let trace = fs::read_to_string(&self.trace).unwrap();
         let names =
             trace.lines().filter_map(|line| line.split_whitespace().nth(1)?.split_once('('));
-        names.map(|(name, _)| name.to_owned()).collect()
+        let names = names.map(|(name, _)| name.to_owned());
+        names.filter(|name| name != UNREADABLE_CALL).collect()
     }
 
     fn stop(mut self) -> BTreeSet<String> {
