@@ -1,0 +1,1 @@
+//! A group's member, with no sockets, threads or clock.
