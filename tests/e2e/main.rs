@@ -85,4 +85,5 @@ mod tool_replay;
 mod top_k;
 mod tracking;
 mod transactions;
+mod typed_times;
 mod unsecured_reads;

@@ -27,7 +27,7 @@ pub struct Moment {
 }
 
 impl FromStr for Moment {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(Self { time: text.parse()?, is_now: text.trim().eq_ignore_ascii_case("now") })

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use amber_drafts::interrupt;
+use amber_text::TypedTime;
 use regex::Regex;
 use serde::Serialize;
 
@@ -96,17 +97,45 @@ impl From<amber_convert::Error> for Failure {
     }
 }
 
-/// Reads the command line, or exits with help or a usage error, in which no URL shows its password.
+/// Reads the command line, or exits with help or a usage error. It tells which instant it takes for
+/// each `TIME` that could be read otherwise.
 pub fn parse_arguments<A: clap::Parser>(words: impl IntoIterator<Item = OsString>) -> A {
-    A::try_parse_from(words).unwrap_or_else(|error| {
-        let login = Regex::new(r"://\S*@").expect("the pattern is valid");
-        let message = error.to_string();
-        if !error.use_stderr() || !login.is_match(&message) {
-            error.exit();
+    let mut command = A::command();
+    let parsed = command.try_get_matches_from_mut(words).and_then(|matches| {
+        explain_times(command.get_name(), &command, &matches);
+        A::from_arg_matches(&matches).map_err(|error| error.format(&mut command))
+    });
+    parsed.unwrap_or_else(|error| exit_with_usage(&error))
+}
+
+fn explain_times(tool: &str, command: &clap::Command, matches: &clap::ArgMatches) {
+    let takes_time =
+        |option: &&clap::Arg| option.get_value_names().is_some_and(|names| names == ["TIME"]);
+    for option in command.get_arguments().filter(takes_time) {
+        let name = option.get_long().unwrap_or_default();
+        let values = matches.get_raw(option.get_id().as_str()).into_iter().flatten();
+        for text in values.filter_map(|value| value.to_str()) {
+            if let Ok(TypedTime { explanation: Some(instant), .. }) = text.parse() {
+                warn(format_args!("{tool}: --{name} {} is {instant}", text.trim()));
+            }
         }
-        warn(login.replace_all(message.trim_end(), "://…@"));
-        std::process::exit(2)
-    })
+    }
+    if let Some((name, matches)) = matches.subcommand()
+        && let Some(subcommand) = command.find_subcommand(name)
+    {
+        explain_times(tool, subcommand, matches);
+    }
+}
+
+/// No URL in the message shows its password.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    let login = Regex::new(r"://\S*@").expect("the pattern is valid");
+    let message = error.to_string();
+    if !error.use_stderr() || !login.is_match(&message) {
+        error.exit();
+    }
+    warn(login.replace_all(message.trim_end(), "://…@"));
+    std::process::exit(2)
 }
 
 /// Runs a tool's command, and turns its result into a message and an exit code.

@@ -64,7 +64,8 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        let instant = String::deserialize(deserializer)?.parse::<jiff::Timestamp>();
+        instant.map(|instant| Self(instant.as_millisecond())).map_err(serde::de::Error::custom)
     }
 }
 

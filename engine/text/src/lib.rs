@@ -3,7 +3,9 @@
 mod display;
 mod parse;
 mod slots;
+mod typed_time;
 
 pub use display::{Count, Counted, Escaped, Size, Time, shown};
 pub use parse::Millis;
 pub use slots::Slots;
+pub use typed_time::TypedTime;

@@ -1,43 +1,11 @@
-//! Times, spans and sizes as people type them.
+//! Spans and sizes as people type them.
 
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo, Timestamp, Unit};
+use jiff::{Span, SpanRelativeTo, Unit};
 
-use crate::{Size, Time};
-
-/// As seconds this is the year 5138, and as milliseconds 1973.
-const FIRST_MILLISECONDS: i64 = 100_000_000_000;
-
-const TIME_FORMS: &str = "give RFC 3339 with its zone (2025-06-01T12:00:00Z), Unix seconds or \
-                          milliseconds, `now`, `10m ago` or `in 2h`";
-
-impl FromStr for Time {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_time(text.trim(), Self::now()).map(Self).ok_or(TIME_FORMS)
-    }
-}
-
-fn parse_time(text: &str, Time(now): Time) -> Option<i64> {
-    let lower = text.to_ascii_lowercase();
-    if lower == "now" {
-        Some(now)
-    } else if let Some(span) = lower.strip_suffix(" ago") {
-        now.checked_sub(span.parse::<Millis>().ok()?.0)
-    } else if let Some(span) = lower.strip_prefix("in ") {
-        now.checked_add(span.parse::<Millis>().ok()?.0)
-    } else if let Ok(number @ 0..) = text.parse::<i64>() {
-        Some(if number < FIRST_MILLISECONDS { number * 1000 } else { number })
-    } else if let Ok(seconds) = text.parse::<f64>() {
-        let plausible = (0.0..FIRST_MILLISECONDS as f64).contains(&seconds);
-        plausible.then(|| (seconds * 1000.0).round() as i64)
-    } else {
-        text.parse().ok().map(Timestamp::as_millisecond)
-    }
-}
+use crate::Size;
 
 /// A length of time, typed as `500ms`, `26h` or `1d 12h`. A day is 24 hours.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,29 +56,6 @@ impl FromStr for Size {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn times_are_read_in_every_form() {
-        const NOW: i64 = 1_700_000_000_000;
-        let cases = [
-            ("2023-11-14T22:13:20.120Z", Some(NOW + 120)),
-            ("2023-11-14 23:13:20+01:00", Some(NOW)),
-            ("1700000000", Some(NOW)),
-            ("1700000000.123", Some(NOW + 123)),
-            ("1700000000123", Some(NOW + 123)),
-            ("Now", Some(NOW)),
-            ("10m ago", Some(NOW - 600_000)),
-            ("2 days ago", Some(NOW - 172_800_000)),
-            ("in 1h 500ms", Some(NOW + 3_600_500)),
-            ("2023-11-14T22:13:20", None),
-            ("10m", None),
-            ("-5", None),
-            ("nan", None),
-        ];
-        for (text, want) in cases {
-            assert_eq!(parse_time(text, Time(NOW)), want, "{text}");
-        }
-    }
 
     #[test]
     fn sizes_have_units() {

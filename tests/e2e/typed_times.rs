@@ -1,0 +1,57 @@
+//! Times as people type them, in both tools.
+
+use std::process::Command;
+
+use amberkv_tests::{Outcome, Server, StampedLog, binary, run};
+use tempfile::TempDir;
+
+/// Central Europe, in a form that needs no database of zones.
+const ZONE: &str = "CET-1CEST,M3.5.0,M10.5.0/3";
+/// 14:02 there, on 1 July 2023.
+const AFTERNOON_MS: i64 = 1_688_212_920_000;
+
+fn in_zone(zone: &str, program: &str, words: &[&str]) -> Outcome {
+    run(Command::new(binary(program)).env("TZ", zone).args(words))
+}
+
+#[test]
+fn a_local_time_selects_by_the_zone_and_its_instant_is_printed() {
+    let data = TempDir::new().unwrap();
+    let mut log = StampedLog::begin(data.path(), AFTERNOON_MS - 60_000);
+    log.write(AFTERNOON_MS - 1).write(AFTERNOON_MS).write(AFTERNOON_MS + 1);
+    let path = data.path().to_str().unwrap();
+    let cat = |zone, since| in_zone(zone, "aof-tools", &["cat", path, "--since", since]);
+
+    let outcome = cat(ZONE, "2023-07-01 14:02");
+    assert_eq!((outcome.code, outcome.text().lines().count()), (0, 2), "{outcome:?}");
+    let told = "aof-tools: --since 2023-07-01 14:02 is 2023-07-01T12:02:00Z \
+                (2023-07-01 14:02:00 CEST)\n";
+    assert_eq!(outcome.stderr, told);
+    assert_eq!(cat("UTC0", "2023-07-01 14:02").text(), "");
+    assert_eq!(cat(ZONE, "2023-07-01T12:02:00Z").stderr, "");
+
+    for (zone, since, problem) in [
+        (ZONE, "2023-10-29 02:30", "is ambiguous"),
+        (ZONE, "2023-03-26 02:30", "does not exist"),
+        ("Europe/Berlinn", "14:02", "names no time zone"),
+    ] {
+        let outcome = cat(zone, since);
+        assert!(outcome.code == 2 && outcome.stderr.contains(problem), "{outcome:?}");
+    }
+}
+
+#[test]
+fn rdb_tools_takes_the_same_times() {
+    let server = Server::start(&[]);
+    // 14:02 in central Europe, on 1 July 2100.
+    server.connect().transcript(
+        "SET early v PXAT 4118126520000 => OK
+         SET late v PXAT 4118126520001 => OK
+         SAVE => OK",
+    );
+    let dump = server.dir().join("dump.rdb");
+    let words = ["export", dump.to_str().unwrap(), "--expires-before", "2100-07-01 14:02"];
+    let outcome = in_zone(ZONE, "rdb-tools", &words);
+    assert!(outcome.text().contains("early") && !outcome.text().contains("late"), "{outcome:?}");
+    assert!(outcome.stderr.contains("is 2100-07-01T12:02:00Z"), "{outcome:?}");
+}
