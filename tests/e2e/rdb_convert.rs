@@ -111,7 +111,32 @@ fn import_names_the_line_that_is_wrong() {
         workspace.refuses("rdb-tools import in -o out.rdb", 1, &["in, line 3: ", words]);
     }
     workspace.refuses("echo '[]' | rdb-tools import - -o out.rdb", 1, &["jq -c"]);
-    workspace.refuses("true | rdb-tools import - -o out.rdb", 1, &["no JSON"]);
+}
+
+#[test]
+fn import_takes_what_other_programs_make_of_an_export() {
+    let workspace = Workspace::new();
+    let clean = r#"{"db":1,"key":7,"type":"hash","expires_at_ms":4000000000001,"value":[["\"1.0",-20,4000000000000]]}
+        {"key":"z","type":"zset","value":[["a",-0.0],["b",0.05],["c",1e300],["d",100]]}
+        {"key":"s","type":"timeseries","value":{"retention_ms":0,"samples":[[9007199254740993,2.5]]}}"#;
+    let spelled = r#"{"v":1.0,"db":1.00,"key":7.0,"type":"HASH","expires_at_ms":4.000000000001e+12,"value":[["\"1.0",-2E1,4e12]]}
+        {"key":"z","type":"ZSet","value":[["a",-0.0],["b",0.5e-1],["c",1.0e300],["d",1000.0e-1]]}
+        {"key":"s","type":"TimeSeries","value":{"retention_ms":0.0,"samples":[[9007199254740993.0,2.5]]}}"#;
+    workspace.import("clean", clean);
+    workspace.import("spelled", spelled);
+    let export = |name: &str| workspace.ok(&format!("rdb-tools export {name}.rdb")).text();
+    assert_eq!(export("spelled"), export("clean"));
+    assert!(export("spelled").contains(r#"[["\"1.0","-20",4000000000000]]"#));
+
+    workspace.import("document", r#"{"db":0.0,"key":"d","type":"JSON","value":[1.0,1]}"#);
+    assert!(export("document").contains("[1.0,1]"));
+    workspace.write("in", r#"{"db":1.5,"key":"k","type":"string","value":""}"#);
+    workspace.refuses("rdb-tools import in -o out.rdb", 1, &["line 1", "1.5"]);
+
+    let empty =
+        workspace.ok("rdb-tools export all.rdb --match none | rdb-tools import - -o no.rdb");
+    assert!(empty.stderr.contains("the input is empty"), "{}", empty.stderr);
+    assert_eq!(export("no"), "");
 }
 
 #[test]

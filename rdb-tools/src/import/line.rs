@@ -6,11 +6,11 @@ use amber_convert::library_name;
 use amber_rdb::payload::Payload;
 use amber_rdb::{KeyHeader, Kind, OtherKind, Version, WriteError, Writer};
 use amber_text::Escaped;
-use serde::de::Error;
+use serde::de::{Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::value;
+use super::{numbers, value};
 use crate::data::document::ArrayType;
 use crate::data::{bloom, count_min, cuckoo, document, series, t_digest, top_k};
 use crate::json::model::Bytes;
@@ -59,14 +59,14 @@ impl From<WriteError> for Refusal {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a key, a type and a value")]
-pub(super) struct Line<'a> {
+struct Line<'a> {
     #[serde(default, rename = "v", deserialize_with = "known_version")]
     _version: (),
     #[serde(default)]
     db: u32,
     #[serde(borrow)]
     key: Option<Bytes<'a>>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "type_in_any_case")]
     kind: Type,
     /// For readers: the payload has it too.
     #[serde(rename = "module")]
@@ -114,6 +114,17 @@ enum Type {
     Command,
 }
 
+/// A line's value, with its numbers as they were written.
+#[derive(Deserialize)]
+struct Verbatim<'a> {
+    #[serde(borrow)]
+    value: &'a RawValue,
+}
+
+fn type_in_any_case<'de, D: Deserializer<'de>>(from: D) -> Result<Type, D::Error> {
+    Type::deserialize(String::deserialize(from)?.to_ascii_lowercase().into_deserializer())
+}
+
 fn known_version<'de, D: Deserializer<'de>>(from: D) -> Result<(), D::Error> {
     match u64::deserialize(from)? {
         1 | 2 => Ok(()),
@@ -133,7 +144,13 @@ impl<W: Write> Draft<W> {
         Self { writer, needs: Version::REDIS_7_2, db: None, libraries: Default::default() }
     }
 
-    pub(super) fn add(&mut self, line: Line<'_>) -> Result<(), Refusal> {
+    pub(super) fn add(&mut self, written: &RawValue) -> Result<(), Refusal> {
+        let text = numbers::as_integers(written.get());
+        let mut line: Line<'_> = serde_json::from_str(&text)?;
+        // In a document, 1.0 and 1 are different values.
+        if line.kind == Type::Json {
+            line.value = serde_json::from_str::<Verbatim<'_>>(written.get())?.value;
+        }
         let json = line.value.get();
         let needs = match (line.kind, &line.key) {
             (Type::Pathhash | Type::Command, _) if !self.writer.version().is_valkey() => {

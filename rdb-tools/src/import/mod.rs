@@ -4,18 +4,20 @@
 //! any other, so nothing is written that would not load.
 
 mod line;
+mod numbers;
 mod value;
 
 use std::fmt::Display;
 use std::fs::File;
 use std::path::PathBuf;
 
-use amber_cli::{Answer, Contents, Failure, OutputArgs, Progress, Terminal, no_scratch};
+use amber_cli::{Answer, Contents, Failure, OutputArgs, Progress, Terminal, no_scratch, warn};
 use amber_convert::{Converter, Dump, Options, Ttl, check};
 use amber_disk::Mapping;
 use amber_rdb::{Version, WriteError, WriteOptions, Writer};
+use serde_json::value::RawValue;
 
-use self::line::{Draft, Line, Refusal};
+use self::line::{Draft, Refusal};
 
 /// Make a dump from the JSON that `export` writes
 #[derive(clap::Args)]
@@ -51,6 +53,10 @@ impl Command {
         }
         Converter::new(&self.options, version).write(&dump, &mut output)?;
         output.commit()?;
+        // An export that failed leaves nothing too.
+        if text.trim_ascii().is_empty() {
+            warn("note: the input is empty, so the dump has no keys");
+        }
         Ok(Answer::Yes)
     }
 }
@@ -65,9 +71,7 @@ fn diagnose(text: &[u8]) -> Option<&'static str> {
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, ..] | [0, b'{', ..] => {
             "this is UTF-16. Save it as UTF-8"
         }
-        [b'{', ..] => return None,
-        // An export that failed leaves this too.
-        [] => "there is no JSON in it",
+        [b'{', ..] | [] => return None,
         [b'[', ..] => "this is an array, not one key per line. Unwrap it with `jq -c '.[]'`",
         _ => "this is not the JSON that `rdb-tools export` writes",
     })
@@ -107,7 +111,7 @@ impl Json<'_> {
         until: u64,
     ) -> Result<Option<usize>, Failure> {
         let progress = Progress::new(self.text.len() as u64);
-        let mut lines = serde_json::Deserializer::from_slice(self.text).into_iter::<Line<'_>>();
+        let mut lines = serde_json::Deserializer::from_slice(self.text).into_iter::<&RawValue>();
         let mut start = 0;
         while draft.writer.offset() <= until {
             let next = self.text.len() - self.text[lines.byte_offset()..].trim_ascii_start().len();
