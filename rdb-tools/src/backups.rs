@@ -5,7 +5,7 @@ use amber_backup::{BackupKind, Destination};
 use amber_cli::{Answer, Failure, ListArgs, warn};
 use amber_convert::require_undamaged;
 
-use crate::stored;
+use crate::input::stored;
 
 /// List the snapshots that can be restored, verify them, or watch their age
 #[derive(clap::Args)]

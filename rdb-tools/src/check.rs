@@ -3,7 +3,7 @@
 use amber_cli::{Answer, Failure, print_report};
 use amber_convert::{Verdict, check};
 
-use crate::input::{Input, has_header, open_with};
+use crate::input::{Input, Tolerance};
 
 /// Verify a dump's checksums and every value, and say whether amberkv can load it
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
-        let dump = open_with(&self.input.file, has_header)?;
+        let dump = self.input.open_with(Tolerance::BrokenCompression)?;
         let report = check(&dump)?;
         print_report(&report, self.json)?;
         match report.verdict() {

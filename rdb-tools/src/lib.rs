@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod backups;
+mod capture;
 pub mod check;
 pub mod convert;
 mod data;
@@ -20,7 +21,6 @@ pub mod replay;
 pub mod report;
 pub mod restore;
 pub mod split;
-mod stored;
 pub mod summary;
 mod tally;
 mod top;

@@ -4,22 +4,26 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use amber_cli::{Answer, Failure, OutputArgs, Terminal, no_scratch, warn};
+use amber_client::ConnectArgs;
 use amber_convert::{
     Clock, Converter, Dump, Fingerprints, Options, Router, library_name, require_sound,
 };
 use amber_rdb::{Key, Reader, Record, Version};
 use amber_text::{Counted, Escaped};
 
-use crate::input::{for_each_name, open_dump};
+use crate::input::{InputOptions, SOURCE_HELP, Tolerance, for_each_name};
 
 const MAX_NAMED: usize = 10;
 
 /// Join dumps, such as those of a cluster's nodes, into one
 #[derive(clap::Args)]
 pub struct Command {
-    /// Dumps (plain, gzip or zstd), or the data folders that hold them
-    #[arg(required = true, num_args = 2.., value_name = "FILE")]
+    #[arg(required = true, num_args = 2.., value_name = "SOURCE", help = SOURCE_HELP)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
+    connection: ConnectArgs,
     #[command(flatten)]
     output: OutputArgs,
     /// Which to keep, of keys or function libraries that have the same name
@@ -39,8 +43,8 @@ enum Rule {
 
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
-        let dumps: Vec<_> =
-            self.files.iter().map(|file| open_dump(file)).collect::<Result<_, _>>()?;
+        let sources = Vec::from_iter(self.files.iter().map(PathBuf::as_path));
+        let dumps = self.input.open_each(&sources, &self.connection, Tolerance::None)?;
         let output = self.output.create(&Vec::from_iter(dumps.iter().map(Dump::path)))?;
         let versions: Vec<_> = dumps.iter().map(require_sound).collect::<Result<_, _>>()?;
         let mut converter = Converter::new(&self.options, self.common_version(&versions)?);

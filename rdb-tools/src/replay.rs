@@ -1,18 +1,21 @@
 //! `rdb-tools replay`: a dump into a live server.
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use amber_cli::{Answer, Failure, print_report};
 use amber_client::ServerArgs;
-use amber_convert::{Filter, Replay, ReplayRules, Ttl};
+use amber_convert::{Filter, KeyMap, Replay, ReplayRules, Ttl};
 
-use crate::Input;
+use crate::input::{InputOptions, SOURCE_HELP, Tolerance, server_url};
 
 /// Load a dump's keys into a running server or cluster of any version
 #[derive(clap::Args)]
 pub struct Command {
+    #[arg(help = SOURCE_HELP)]
+    source: PathBuf,
     #[command(flatten)]
-    input: Input,
+    input: InputOptions,
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
@@ -34,13 +37,22 @@ pub struct Command {
     json: bool,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    map: KeyMap,
 }
 
 impl Command {
-    pub fn run(self) -> Result<Answer, Failure> {
-        let Self { input, server, rules, skip_existing, rate, ttl, dry_run, json, filter } = self;
-        let replay = Replay { rules, skip_existing, rate, ttl, dry_run, filter };
-        print_report(&replay.run(&input.open()?, &mut server.connect()?)?, json)?;
+    pub fn run(mut self) -> Result<Answer, Failure> {
+        let connection = match server_url(&self.source) {
+            Some(url) => self.server.share_options_with(url),
+            None => self.server.connection().clone(),
+        };
+        let dump = self.input.open(&self.source, &connection, Tolerance::None)?;
+        let (mut server, database) = self.server.connect_with_database()?;
+        let Self { rules, skip_existing, rate, ttl, dry_run, json, filter, map, .. } = self;
+        let map = map.with_url_database(database)?;
+        let replay = Replay { rules, skip_existing, rate, ttl, dry_run, filter, map };
+        print_report(&replay.run(&dump, &mut server)?, json)?;
         Ok(Answer::Yes)
     }
 }

@@ -1,5 +1,7 @@
 //! The forms in which `aof-tools` takes a log: packed, piped, and in use.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -34,9 +36,41 @@ fn an_archive_of_a_folder_reads_as_the_folder_does() {
         let outcome = shell(script, scratch.path());
         assert_eq!((outcome.code, outcome.text()), (0, want.clone()), "{script}: {outcome:?}");
     }
+    // As `zstd --long=28` writes it: the library's default is to refuse a window of over 2^27 bytes.
+    let long = scratch.path().join("long");
+    let mut encoder = zstd::Encoder::new(File::create(&long).unwrap(), 1).unwrap();
+    encoder.window_log(28).unwrap();
+    let archive = Command::new("tar").args(["c", "-C", dir, "."]).output().unwrap();
+    encoder.write_all(&archive.stdout).unwrap();
+    encoder.finish().unwrap();
+    assert_eq!(aof_tools(&["cat"], &long).text(), want);
+
     let packed = scratch.path().join("log");
     let restored = converted(&["--skip", &find_logged("id", "FLUSHALL", &packed)], &packed);
     restored.start().connect().expect("EXISTS a b", "2");
+}
+
+#[test]
+fn the_holes_of_a_sparse_archive_are_filled_in() {
+    let server = Server::start(&[]);
+    let mut client = server.connect();
+    // Over a block's worth of parts in the map.
+    for number in 0..50 {
+        client.call_words(&[b"SET".to_vec(), number.to_string().into(), vec![0; 10_000]]);
+    }
+    let (launch, scratch) = (server.stop(), TempDir::new().unwrap());
+    let want = aof_tools(&["cat"], &launch.dir()).text();
+    let copy = format!("cp -a --sparse=always {} data", launch.dir().display());
+    assert_eq!(shell(&copy, scratch.path()).code, 0);
+    for format in ["gnu", "pax --sparse-version=0.0", "pax --sparse-version=0.1", "pax"] {
+        let script = format!(
+            "tar cf log --sparse --format={format} data
+             test $(stat -c %s log) -lt 450000
+             $TOOL cat log"
+        );
+        let outcome = shell(&script, scratch.path());
+        assert!(outcome.code == 0 && outcome.text() == want, "{format}: {}", outcome.stderr);
+    }
 }
 
 #[test]

@@ -81,8 +81,8 @@ fn one_shard_takes_the_place_of_a_node() {
 }
 
 #[test]
-fn other_commands_take_the_file_of_one_shard() {
-    assert_fails(&run(rdb_tools().arg("check").arg(fixture())), 2, ".shard-1.rdb.zst");
+fn other_commands_take_the_whole_backup_or_the_file_of_one_shard() {
+    assert_eq!(run(rdb_tools().args(["check", "--json"]).arg(fixture())).json()["keys"], 2);
     let file = files(&fixture()).into_keys().find(|name| name.contains("shard-2")).unwrap();
     let (file, folder) = (fixture().join(file), Launch::new());
     assert_fails(&restore(&file, &folder.dir(), &["--shard", "2"]), 2, "stands for one dump");

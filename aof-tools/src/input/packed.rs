@@ -1,21 +1,17 @@
 //! Copies compressed input, a pipe or a tar archive to a file with no name.
-//!
-//! A member of an archive is known as `ARCHIVE/MEMBER`, but no file is ever made under its name.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, Cursor, Read, Write};
-use std::path::{Component, Path, PathBuf};
+use std::io::{self, Cursor, Read};
+use std::path::Path;
 use std::sync::Arc;
 
 use amber_aof::{FindError, Source};
-use amber_cli::{Compression, Failure, Unpacked, no_scratch};
-use tar::EntryType;
+use amber_cli::{Archive, Failure, TAR_HEADER_LEN, is_tar, no_scratch, spool, unreadable};
+use amber_convert::{Compression, Unpacked};
 
 use super::view::View;
 use crate::shown;
-
-const TAR_HEADER_LEN: u64 = 512;
 
 /// Whether the file at `path` cannot be read in place.
 pub(super) fn is_packed(path: &Path) -> bool {
@@ -32,64 +28,33 @@ pub(super) fn is_packed(path: &Path) -> bool {
 }
 
 pub(super) fn unpack(path: &Path) -> Result<(View, Source), Failure> {
-    let mut unpacked = Unpacked::open(path)?;
+    let mut unpacked = Unpacked::open(path)
+        .map_err(|error| Failure::Unable(format!("cannot read {}: {error}", shown(path))))?;
     let start = read_start(&mut unpacked).map_err(|error| unreadable(path, &error))?;
     let is_tar = is_tar(&start);
     let mut content = Cursor::new(start).chain(unpacked);
-    let (mut view, spool) = (View::closed(), Arc::new(tempfile::tempfile().map_err(no_scratch)?));
+    let mut view = View::closed();
     if !is_tar {
-        copy(&mut content, &spool, path)?;
-        view.add(path.to_owned(), spool, None);
+        let file = tempfile::tempfile().map_err(no_scratch)?;
+        spool(&mut content, &file, path)?;
+        view.add(path.to_owned(), Arc::new(file), None);
         let source = Source::find(&view, path)?;
         return Ok((view, source));
     }
 
-    let (mut archive, mut end) = (tar::Archive::new(content), 0);
-    let failed = |error| unreadable(path, &error);
-    for entry in archive.entries().map_err(failed)? {
-        let mut entry = entry.map_err(failed)?;
-        let name = inside(path, &entry.path().map_err(failed)?);
-        match entry.header().entry_type() {
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let len = copy(&mut entry, &spool, path)?;
-                if len < entry.size() {
-                    return Err(Failure::No(format!("{} is cut short", shown(&name))));
-                }
-                view.add(name, Arc::clone(&spool), Some(end..end + len));
-                end += len;
-            }
-            EntryType::Link if let Some(target) = entry.link_name().map_err(failed)? => {
-                view.link(name, &inside(path, &target));
-            }
-            _ => {}
-        }
+    let Archive { file, members } = Archive::unpack(content, path)?;
+    let file = Arc::new(file);
+    for (name, part) in members {
+        view.add(name, Arc::clone(&file), Some(part));
     }
-    // The compression's checksum comes after the end of the archive.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(failed)?;
     let source = outermost_log(&view, path)?;
     Ok((view, source))
 }
 
 fn read_start(source: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    source.take(TAR_HEADER_LEN).read_to_end(&mut start)?;
+    source.take(TAR_HEADER_LEN as u64).read_to_end(&mut start)?;
     Ok(start)
-}
-
-/// The mark alone could be part of a value in a log, so the header's checksum has to hold too.
-fn is_tar(start: &[u8]) -> bool {
-    if start.len() as u64 != TAR_HEADER_LEN || !start[257..].starts_with(b"ustar") {
-        return false;
-    }
-    let header = tar::Header::from_byte_slice(start);
-    let mut summed = header.clone();
-    summed.set_cksum();
-    header.cksum().is_ok_and(|stated| summed.cksum().is_ok_and(|computed| computed == stated))
-}
-
-fn inside(archive: &Path, member: &Path) -> PathBuf {
-    let names = member.components().filter(|part| matches!(part, Component::Normal(_)));
-    archive.components().chain(names).collect()
 }
 
 /// An archive may hold a data folder at any depth, as `var/lib/redis`.
@@ -114,27 +79,4 @@ fn outermost_log(view: &View, archive: &Path) -> Result<Source, FindError> {
         }
     }
     Err(FindError::NoLog(archive.to_owned()))
-}
-
-/// Unlike `io::copy`, it tells which side failed.
-fn copy(from: &mut impl Read, mut spool: &File, path: &Path) -> Result<u64, Failure> {
-    let (mut buffer, mut total) = ([0; 64 << 10], 0);
-    loop {
-        match from.read(&mut buffer) {
-            Ok(0) => return Ok(total),
-            Ok(count) => {
-                spool.write_all(&buffer[..count]).map_err(no_scratch)?;
-                total += count as u64;
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(unreadable(path, &error)),
-        }
-    }
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    // The text of an error about an archive may quote its bytes.
-    let message = format!("cannot read {}: {}", shown(path), error.to_string().escape_debug());
-    let is_damage = error.raw_os_error().is_none() && error.kind() != io::ErrorKind::FileTooLarge;
-    if is_damage { Failure::No(message) } else { Failure::Unable(message) }
 }

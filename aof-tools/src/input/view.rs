@@ -40,13 +40,6 @@ impl View {
         self.members.insert(path.clone(), Member { path, file, part });
     }
 
-    /// Gives a second name to the member at `target`, if there is one.
-    pub(super) fn link(&mut self, path: PathBuf, target: &Path) {
-        if let Some(Member { file, part, .. }) = self.members.get(target).cloned() {
-            self.add(path, file, part);
-        }
-    }
-
     /// Of the very file that `path` leads to here, whatever has taken its name since.
     pub(super) fn system_metadata(&self, path: &Path) -> io::Result<fs::Metadata> {
         self.members.get(path).map_or_else(|| path.metadata(), |member| member.file.metadata())

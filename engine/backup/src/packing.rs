@@ -1,11 +1,16 @@
 //! How a file is stored: compressed, and then perhaps encrypted. The end of its name tells both.
 
+use std::cell::Cell;
 use std::io::{self, BufWriter, Read, Write};
+
+use amber_rdb::envelope::{FREE_EXPANSION, MAX_RATIO};
 
 use crate::Result;
 use crate::encryption::{self, Recipients};
 
 pub(crate) const BUFFER: usize = 256 << 10;
+/// A flush adds at least 4 bytes, so with one after each such piece the ratio stays within the limit.
+const FLUSHED_PIECE: usize = 512;
 const ENCRYPTED_SUFFIX: &str = ".age";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,17 +112,19 @@ fn compress<T, E: From<io::Error>>(
     fill: impl FnOnce(&mut dyn Write) -> Result<T, E>,
 ) -> Result<T, E> {
     let mut sink = BufWriter::with_capacity(BUFFER, sink);
+    let packed_len = Cell::new(0);
+    let packed = Packed { sink: &mut sink, len: &packed_len };
     let filled = match how {
         Compress::None => fill(&mut sink)?,
         Compress::Zstd => {
-            let mut encoder = zstd::Encoder::new(&mut sink, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            let mut encoder = zstd::Encoder::new(packed, zstd::DEFAULT_COMPRESSION_LEVEL)?;
             encoder.include_checksum(true)?;
-            let filled = fill(&mut encoder)?;
+            let filled = fill(&mut WithinRatio::new(&mut encoder, &packed_len))?;
             encoder.finish().map(|_| filled)?
         }
         Compress::Gzip => {
-            let mut encoder = flate2::write::GzEncoder::new(&mut sink, Default::default());
-            match fill(&mut encoder) {
+            let mut encoder = flate2::write::GzEncoder::new(packed, Default::default());
+            match fill(&mut WithinRatio::new(&mut encoder, &packed_len)) {
                 Ok(filled) => encoder.finish().map(|_| filled)?,
                 Err(failure) => {
                     // Dropping it would write the end.
@@ -129,6 +136,57 @@ fn compress<T, E: From<io::Error>>(
     };
     sink.flush()?;
     Ok(filled)
+}
+
+/// Keeps an encoder from compressing so well that the tools would refuse the result, as they do any
+/// file that expands without bound and has no description to vouch for it.
+struct WithinRatio<'a> {
+    encoder: &'a mut dyn Write,
+    plain_len: u64,
+    packed_len: &'a Cell<u64>,
+}
+
+impl<'a> WithinRatio<'a> {
+    fn new(encoder: &'a mut dyn Write, packed_len: &'a Cell<u64>) -> Self {
+        Self { encoder, plain_len: 0, packed_len }
+    }
+}
+
+impl Write for WithinRatio<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // The margin is for what the encoder still holds.
+        let allowed = FREE_EXPANSION - FREE_EXPANSION / 8 + self.packed_len.get() * MAX_RATIO;
+        let is_over = self.plain_len > allowed;
+        let most = if is_over { FLUSHED_PIECE } else { BUFFER };
+        let count = self.encoder.write(&bytes[..bytes.len().min(most)])?;
+        self.plain_len += count as u64;
+        if is_over {
+            self.encoder.flush()?;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.flush()
+    }
+}
+
+/// Counts an encoder's output. It passes no flush on, as the sink is flushed once, at the end.
+struct Packed<'a> {
+    sink: &'a mut dyn Write,
+    len: &'a Cell<u64>,
+}
+
+impl Write for Packed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.sink.write(bytes)?;
+        self.len.update(|len| len + count as u64);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Shows a closure all that is read or written through it.

@@ -129,13 +129,19 @@ fn explain_times(tool: &str, command: &clap::Command, matches: &clap::ArgMatches
 
 /// No URL in the message shows its password.
 fn exit_with_usage(error: &clap::Error) -> ! {
-    let login = Regex::new(r"://\S*@").expect("the pattern is valid");
     let message = error.to_string();
-    if !error.use_stderr() || !login.is_match(&message) {
+    let hidden = without_logins(&message);
+    if !error.use_stderr() || hidden == message {
         error.exit();
     }
-    warn(login.replace_all(message.trim_end(), "://…@"));
+    warn(hidden.trim_end());
     std::process::exit(2)
+}
+
+/// A URL may have been given where a file was expected, and then a message names it.
+fn without_logins(message: &str) -> String {
+    let login = Regex::new(r"://\S*@").expect("the pattern is valid");
+    login.replace_all(message, "://…@").into_owned()
 }
 
 /// Runs a tool's command, and turns its result into a message and an exit code.
@@ -152,7 +158,7 @@ fn conclude(tool: &str, result: Result<Answer, Failure>) -> ExitCode {
         Err(Failure::No(message)) => (1, message),
         Err(Failure::Unable(message)) => (2, message),
     };
-    warn(format_args!("{tool}: {message}"));
+    warn(format_args!("{tool}: {}", without_logins(&message)));
     ExitCode::from(code)
 }
 

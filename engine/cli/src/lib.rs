@@ -2,6 +2,7 @@
 //! reports of backups and restores.
 
 mod allocator;
+mod archive;
 mod backups;
 mod csv;
 mod exit;
@@ -13,6 +14,7 @@ mod table;
 mod terminal;
 
 pub use allocator::ExitWhenExhausted;
+pub use archive::{Archive, TAR_HEADER_LEN, is_tar, spool, unreadable};
 pub use backups::{
     ConfigFeed, IdentityArgs, ListArgs, StoreArgs, Unchanged, fetch_config, open_destination,
     restore_config, tell_of_better_backup, tell_of_restored_config,
@@ -20,7 +22,7 @@ pub use backups::{
 pub use csv::CsvCell;
 pub use exit::{Answer, Failure, parse_arguments, print_report, run, warn};
 pub use folder::{DataFolder, FolderArgs, NewFolder};
-pub use input::{Compression, Contents, Unpacked, no_scratch};
+pub use input::{Contents, no_scratch};
 pub use output::{Output, OutputArgs, mode_of_result};
 pub use progress::Progress;
 pub use table::{Align, Table};

@@ -11,7 +11,7 @@ use fluent_uri::Uri;
 
 use crate::Stream;
 
-const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT], rediss://… or \
+const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://… or \
     unix:///PATH, with special characters percent-encoded. The password can also be put in \
     REDISCLI_AUTH";
 
@@ -32,23 +32,24 @@ enum Socket {
 }
 
 impl Address {
-    pub(crate) fn parse(url: &str) -> Result<Self, &'static str> {
+    /// Also gives the database, if the URL names one.
+    pub(crate) fn parse(url: &str) -> Result<(Self, Option<u32>), &'static str> {
         let url = Uri::parse(url.trim()).map_err(|_| MALFORMED)?;
         let is_plain = !url.has_query() && !url.has_fragment();
         let authority = url.authority().filter(|_| is_plain).ok_or(MALFORMED)?;
         let scheme = url.scheme().as_str().to_ascii_lowercase();
         let tls_host = (scheme == "rediss").then(|| authority.host().replace(['[', ']'], ""));
+        let mut database = None;
         let place = match (&*scheme, url.path().as_str()) {
             ("unix", _) if authority.host().is_empty() => {
                 let path = url.path().decode().to_bytes().into_owned();
                 Socket::Unix(std::ffi::OsString::from_vec(path).into())
             }
-            ("redis" | "rediss", "" | "/" | "/0") if !authority.host().is_empty() => {
+            ("redis" | "rediss", path) if !authority.host().is_empty() => {
+                let number = Some(path.trim_matches('/')).filter(|number| !number.is_empty());
+                database = number.map(str::parse).transpose().map_err(|_| MALFORMED)?;
                 let port = authority.port_to_u16().map_err(|_| MALFORMED)?.unwrap_or(6379);
                 Socket::Tcp(format!("{}:{port}", authority.host()))
-            }
-            ("redis" | "rediss", path) if path.trim_start_matches('/').parse::<u32>().is_ok() => {
-                return Err("each key keeps its database, so leave the number out of the URL");
             }
             _ => return Err(MALFORMED),
         };
@@ -62,7 +63,16 @@ impl Address {
         }
         // As for redis-cli, a lone word before the `@` is then the password.
         let login = [user, password].into_iter().filter(|word| !word.is_empty()).collect();
-        Ok(Self { place, tls_host, login })
+        Ok((Self { place, tls_host, login }, database))
+    }
+
+    /// Its URL, without the login.
+    pub(crate) fn public_url(&self) -> String {
+        match self.place {
+            Socket::Tcp(_) if self.tls_host.is_some() => format!("rediss://{self}"),
+            Socket::Tcp(_) => format!("redis://{self}"),
+            Socket::Unix(_) => format!("unix://{self}"),
+        }
     }
 
     /// The same login, and TLS or none, at another place.

@@ -71,17 +71,65 @@ pub struct Server {
 }
 
 impl ServerArgs {
-    /// Connects, logs in, and finds out whether the server is part of a cluster.
+    /// Connects, logs in, and finds out whether the server is part of a cluster. A URL that names a
+    /// database is refused.
     pub fn connect(&self) -> Result<Recipient, Error> {
-        Recipient::new(self.connection.connect(&self.url)?)
+        match self.connect_with_database()? {
+            (recipient, None) => Ok(recipient),
+            (_, Some(db)) => {
+                Err(Error(format!("each key keeps its database, so leave /{db} out of the URL")))
+            }
+        }
+    }
+
+    /// The same for a caller that honours the URL's database. It is not selected.
+    pub fn connect_with_database(&self) -> Result<(Recipient, Option<u32>), Error> {
+        let (server, database) = self.connection.connect_with_database(&self.url)?;
+        Ok((Recipient::new(server)?, database))
+    }
+
+    /// For a command that also reads from the server at `source`. Gives the options for that one.
+    pub fn share_options_with(&mut self, source: &str) -> ConnectArgs {
+        let all = self.connection.clone();
+        let urls = [source, &self.url];
+        self.connection = all.for_one_of(&self.url, &urls);
+        all.for_one_of(source, &urls)
+    }
+
+    pub fn connection(&self) -> &ConnectArgs {
+        &self.connection
     }
 }
 
 impl ConnectArgs {
-    /// Connects and logs in.
+    /// Connects and logs in, for work on all of a server. So the URL may name a database only if no
+    /// other has keys.
     pub fn connect(&self, url: &str) -> Result<Server, Error> {
-        let address = Address::parse(url).map_err(|why| Error(why.into()))?;
-        Endpoint { address, connection: self.clone() }.connect()
+        let (mut server, database) = self.connect_with_database(url)?;
+        if let Some(db) = database
+            && !server.info()?.has_keys_only_in(db)
+        {
+            return Err(Error(format!(
+                "this takes all databases of {}, so leave /{db} out of the URL",
+                server.endpoint
+            )));
+        }
+        Ok(server)
+    }
+
+    /// The same for a caller that honours the URL's database. It is not selected.
+    pub fn connect_with_database(&self, url: &str) -> Result<(Server, Option<u32>), Error> {
+        let (address, database) = Address::parse(url).map_err(|why| Error(why.into()))?;
+        Ok((Endpoint { address, connection: self.clone() }.connect()?, database))
+    }
+
+    /// Where a command names several servers, the TLS options are for those that use TLS.
+    pub fn for_one_of(&self, url: &str, all_urls: &[&str]) -> Self {
+        let uses_tls =
+            |url: &str| Address::parse(url).is_ok_and(|(address, _)| address.tls_host.is_some());
+        let are_for_others = !uses_tls(url) && all_urls.iter().any(|other| uses_tls(other));
+        let tls = if are_for_others { TlsArgs::default() } else { self.tls.clone() };
+        Self { timeout: self.timeout, tls }
     }
 }
 
@@ -92,6 +140,11 @@ impl fmt::Display for Endpoint {
 }
 
 impl Endpoint {
+    /// Its URL, without the user and the password.
+    pub fn public_url(&self) -> String {
+        self.address.public_url()
+    }
+
     /// Explains an `error` on a connection to it.
     pub fn lost(&self, error: &io::Error) -> Error {
         Error(match error.kind() {
@@ -243,6 +296,12 @@ impl Info {
 
     pub fn number<T: std::str::FromStr>(&self, field: &str) -> Option<T> {
         self.get(field)?.parse().ok()
+    }
+
+    /// False if it does not tell.
+    fn has_keys_only_in(&self, db: u32) -> bool {
+        let used = |line: &str| line.strip_prefix("db")?.split_once(":keys=")?.0.parse().ok();
+        self.0.contains("# Keyspace") && self.0.lines().filter_map(used).all(|used: u32| used == db)
     }
 }
 

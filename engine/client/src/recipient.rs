@@ -36,7 +36,7 @@ impl Recipient {
         if self.is_cluster() && db != 0 {
             return Err(Error(format!(
                 "{} is in a cluster, which has no database {db}. `rdb-tools replay --db 0` sends \
-                 only database 0",
+                 only database 0, and `--to-db 0` puts all keys there",
                 self.name()
             )));
         }

@@ -7,7 +7,7 @@ use amber_resp::Identity;
 use amber_text::Time;
 
 use crate::convert::{Converter, Options, Ttl};
-use crate::{Dump, Error, TargetArgs};
+use crate::{Dump, Error, KeyMap, TargetArgs};
 
 /// The aux fields that tie a dump to a stream of replication or to a log. With them a replica could
 /// go on across the restore, and keep writes that its primary no longer has.
@@ -38,8 +38,21 @@ impl Changes {
         identity: Option<Identity>,
         out: impl Write,
     ) -> Result<(), Error> {
+        self.convert_mapped(dump, &KeyMap::default(), moment, identity, out)
+    }
+
+    /// The same, with the names and the database that `map` gives the keys.
+    pub fn convert_mapped(
+        &self,
+        dump: &Dump,
+        map: &KeyMap,
+        moment: Option<Time>,
+        identity: Option<Identity>,
+        out: impl Write,
+    ) -> Result<(), Error> {
         let options = Options { ttl: self.ttl, target: self.target.clone(), ..Options::default() };
-        Converter::new(&options, version_of(dump)?).restoring(moment, identity).write(dump, out)
+        let converter = Converter::new(&options, version_of(dump)?).mapping(map);
+        converter.restoring(moment, identity).write(dump, out)
     }
 
     /// `len` is where the sound dump ends. A server would take what follows for commands in a base.

@@ -6,8 +6,12 @@ use amber_rdb::support::ModuleType;
 use amber_rdb::{Error, Key, Kind, OtherKind, Source, ValueReader};
 use amber_resp::{Glob, key_slot};
 use amber_text::{Size, Slots, Time};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use regex::bytes::Regex;
+
+use crate::Observer;
+use crate::key_list::KeyList;
 
 /// What can be told from a key's name and database, and so in a log too.
 #[derive(Debug, Clone, Default, Args)]
@@ -19,6 +23,9 @@ pub struct NameFilter {
     /// Only keys that match this pattern, as in SCAN
     #[arg(long = "match", value_name = "GLOB")]
     globs: Vec<OsString>,
+    /// Only the keys that this file names, one on each line; - is standard input
+    #[arg(long = "keys-from", value_name = "FILE", value_parser = PathBufValueParser::new().try_map(KeyList::read))]
+    lists: Vec<KeyList>,
     /// Only keys in which this regular expression is found
     #[arg(long = "key", value_name = "REGEX")]
     wanted_names: Vec<Regex>,
@@ -39,6 +46,7 @@ impl NameFilter {
     /// Whether any option but `--db` was given.
     pub fn tests_names(&self) -> bool {
         !(self.globs.is_empty()
+            && self.lists.is_empty()
             && self.wanted_names.is_empty()
             && self.unwanted_names.is_empty()
             && self.slot_sets.is_empty())
@@ -52,10 +60,22 @@ impl NameFilter {
     #[inline]
     pub fn selects(&self, db: u32, name: &[u8]) -> bool {
         self.selects_db(db)
+            && self.is_listed(name)
             && allows(&self.globs, |glob| Glob(glob.as_encoded_bytes()).matches(name))
             && allows(&self.wanted_names, |regex| regex.is_match(name))
             && !self.unwanted_names.iter().any(|regex| regex.is_match(name))
             && allows(&self.slot_sets, |slots| slots.contains(key_slot(name)))
+    }
+
+    /// Once all keys have been tested, tells which names of `--keys-from` none of them had.
+    pub fn note_missing_keys(&self, observer: &dyn Observer) {
+        self.lists.iter().for_each(|list| list.note_missing_keys(observer));
+    }
+
+    /// Every list is asked, as each notes which of its names were met.
+    #[inline]
+    fn is_listed(&self, name: &[u8]) -> bool {
+        self.lists.is_empty() || self.lists.iter().filter(|list| list.has(name)).count() > 0
     }
 }
 

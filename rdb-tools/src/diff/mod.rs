@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use amber_cli::{Answer, Failure};
+use amber_client::ConnectArgs;
 use amber_convert::{Dump, Filter, library_name};
 use amber_rdb::{Error, Kind, Record};
 use amber_text::Escaped;
@@ -16,7 +17,7 @@ pub(crate) use self::digest::Digest;
 use self::digest::Digester;
 use self::listing::{Change, Difference, Growth, Listing};
 use self::pairing::{Pair, Pairing};
-use crate::input::open_dump;
+use crate::input::{InputOptions, SOURCE_HELP, Tolerance};
 use crate::memory::{Estimator, ServerChoice};
 
 /// List the keys that were added, removed or changed between two dumps, and growth by prefix
@@ -24,10 +25,14 @@ use crate::memory::{Estimator, ServerChoice};
 /// Order, encoding and format make no difference. Exits 1 if the dumps differ.
 #[derive(clap::Args)]
 pub struct Command {
-    /// The earlier dump, its data folder, or - for standard input
+    #[arg(help = SOURCE_HELP)]
     a: PathBuf,
-    /// The later one
+    /// The later source. Given twice, --at is for A and then for B
     b: PathBuf,
+    #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
+    connection: ConnectArgs,
     /// List at most this many keys; all are counted
     #[arg(long, value_name = "N", default_value_t = 100)]
     limit: u64,
@@ -45,11 +50,10 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
-        if self.a.as_os_str() == "-" && self.a == self.b {
-            return Err(Failure::Unable("only one of the dumps can be standard input".into()));
-        }
-        let open = |path| open_dump(path).map_err(unreadable);
-        let dumps = [open(&self.a)?, open(&self.b)?];
+        let opened = self.input.open_each(&[&self.a, &self.b], &self.connection, Tolerance::None);
+        let Ok(dumps) = <[Dump; 2]>::try_from(opened.map_err(unreadable)?) else {
+            unreachable!("each source gives one dump");
+        };
         let estimator = self.server.estimator(&dumps[1]).map_err(unreadable)?;
         let digester = Digester::new(!self.ignore_ttl);
         let pairing = Pairing::new(&dumps, &self.filter, &digester)?;

@@ -8,8 +8,8 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use amber_cli::{Answer, Failure, Output, Progress};
-use amber_convert::{Dump, Filter, Loss, library_name, require_sound};
+use amber_cli::{Answer, Failure, Output, Progress, Terminal};
+use amber_convert::{Dump, Filter, KeyMap, Loss, library_name, require_sound};
 use amber_rdb::commands::{Rebuilder, RespSink};
 use amber_rdb::{
     Command as StoredCommand, CopyError, Key, KeyMetadata, Kind, ModuleId, Reader, Record,
@@ -46,6 +46,8 @@ pub struct Command {
     payloads: bool,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    map: KeyMap,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -90,8 +92,13 @@ impl Command {
         if self.format == Format::Resp {
             self.require_commands_for_all(dump)?;
         }
+        if self.map.is_active() && !self.filter.is_active() {
+            require_no_commands(dump)?;
+        }
+        self.map.require_fit(dump, &self.filter)?;
         let exporter = Exporter {
             filter: &self.filter,
+            map: &self.map,
             keeps_payloads: self.payloads,
             left_out: 0.into(),
             progress: Progress::new(dump.size()),
@@ -100,6 +107,8 @@ impl Command {
         if let Some(more @ 1..) = exporter.left_out.load(Relaxed).checked_sub(MAX_NAMED) {
             exporter.progress.warn(format_args!("left out: {}", Counted(more, "more item")));
         }
+        drop(exporter);
+        self.filter.names.note_missing_keys(&Terminal);
         Ok(())
     }
 
@@ -129,6 +138,25 @@ impl Command {
         }
         Ok(())
     }
+}
+
+/// Valkey's commands among the keys would still go by the old names.
+fn require_no_commands(dump: &Dump) -> Result<(), Failure> {
+    let unread = |error| dump.failure(&error);
+    let mut reader = Reader::new(dump.bytes()).map_err(unread)?;
+    if !reader.version().has_valkey_9_2_types() {
+        return Ok(());
+    }
+    while let Some(record) = reader.next_record().map_err(unread)? {
+        if let Record::Command(_) = record {
+            return Err(Failure::Unable(
+                "nothing was written, as the dump has commands among its keys, which cannot be \
+                 given new names. `convert --drop commands` can rename the keys without them"
+                    .into(),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn metadata_of(key: &Key<'_>) -> String {
@@ -209,6 +237,7 @@ impl<W: Write> Encoder for Rebuilder<RespSink<W>> {
 
 struct Exporter<'a> {
     filter: &'a Filter,
+    map: &'a KeyMap,
     keeps_payloads: bool,
     left_out: AtomicU64,
     progress: Progress,
@@ -255,7 +284,10 @@ impl Exporter<'_> {
             match record {
                 Record::Key(key, value) => {
                     if !keys_only || self.filter.selects(&key, value)? {
-                        self.encode_key(&key, value, out)?;
+                        let encoded = self
+                            .map
+                            .apply(key, value, |key, value| self.encode_key(&key, value, out));
+                        encoded.map_err(io::Error::other)??;
                     }
                     self.progress.reach(value.offset());
                 }

@@ -11,10 +11,10 @@ use clap::Args;
 
 use self::report::Report;
 use crate::Input;
-use crate::input::open_damaged;
+use crate::input::Tolerance;
 
 /// Save every whole key of a damaged dump, and tell what is lost
-#[derive(Debug, Args)]
+#[derive(Args)]
 pub struct Command {
     #[command(flatten)]
     input: Input,
@@ -30,7 +30,7 @@ pub struct Command {
 
 impl Command {
     pub fn run(self) -> Result<Answer, Failure> {
-        let dump = open_damaged(&self.input.file)?;
+        let dump = self.input.open_with(Tolerance::Anything)?;
         let mut output = self.output.create(&[dump.path()])?;
         let suspects = if self.keep_suspect { Suspects::Keep } else { Suspects::LeaveOut };
         let mut salvage =

@@ -12,7 +12,7 @@ use amber_text::{Counted, Escaped, Slots, shown};
 use serde::Serialize;
 
 use super::{Command, Restored};
-use crate::stored::Chosen;
+use crate::input::stored::Chosen;
 
 #[derive(Serialize)]
 struct RestoredCluster {

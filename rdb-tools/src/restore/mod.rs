@@ -18,8 +18,8 @@ use amber_store::snapshot::inspect;
 use amber_text::{Counted, Time, shown};
 use serde::Serialize;
 
+use crate::input::stored::{self, Chosen};
 use crate::input::{for_each_name, has_dump, open_dump};
-use crate::stored::{self, Chosen};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +33,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Command {
-    /// Where backups are kept, a dump (plain, gzip or zstd), or - for standard input
+    /// Where backups are kept, DEST/NAME for one of them, a dump (plain, gzip or zstd), or - for standard input
     #[arg(value_name = "DEST|FILE")]
     source: PathBuf,
     #[command(flatten)]
@@ -91,7 +91,7 @@ impl Command {
             )));
         }
         let chosen = is_stored.then(|| Chosen::find(&self.source, self.at)).transpose()?;
-        if self.at.is_none() && is_stored && !stored::names_file(&self.source) {
+        if self.at.is_none() && is_stored && !stored::names_backup(&self.source) {
             tell_of_better_backup(&self.source, BackupKind::Snapshot)?;
         }
         if let Some(chosen) = &chosen

@@ -93,7 +93,8 @@ impl Backup {
         }
     }
 
-    pub(crate) fn described(destination: &Destination, name: &str) -> Result<Option<Self>> {
+    /// `None` if there is no description of that name.
+    pub fn described(destination: &Destination, name: &str) -> Result<Option<Self>> {
         let description = format!("{name}.json");
         match destination.description::<Self>(&description)? {
             Some(backup) if backup.files().any(|file| name_of(file) != Some(name)) => {
@@ -205,6 +206,12 @@ pub fn parse_file(file: &str) -> Option<(&str, Option<u32>)> {
         None => (stem, None),
     };
     time_of(name).map(|_| (name, shard))
+}
+
+/// The backup that `word` stands for: its name, as `backups` prints it, or that of its description.
+pub fn parse_name(word: &str) -> Option<&str> {
+    let name = word.strip_suffix(".json").unwrap_or(word);
+    time_of(name).map(|_| name)
 }
 
 fn file_of(name: &str, shard: Option<u32>, format: Format) -> String {

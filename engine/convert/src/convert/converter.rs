@@ -14,7 +14,7 @@ use amber_text::{Escaped, Time};
 use super::losses::Losses;
 use super::value::{Clock, Collected, StreamSurvey, write_whole};
 use super::{Options, Ttl, Whole};
-use crate::{Dump, Error, Loss, Observer, Target, library_name};
+use crate::{Dump, Error, KeyMap, Loss, Observer, Target, library_name};
 
 /// Decides where records go.
 pub trait Router {
@@ -27,6 +27,15 @@ pub trait Router {
     /// Whether the outputs get the function library or module data that was just read.
     fn keeps_keyless(&mut self) -> bool {
         true
+    }
+
+    fn keeps_library(&mut self, _source: &[u8]) -> bool {
+        self.keeps_keyless()
+    }
+
+    /// Whether the first output has all the keys that Valkey's commands among them are meant for.
+    fn keeps_commands(&self) -> bool {
+        Self::KEEPS_ALL_KEYS
     }
 }
 
@@ -54,6 +63,10 @@ impl<W: Write> Sink<W> {
         Ok(value.with_key_metadata(metadata))
     }
 
+    pub(super) fn aux(&mut self, name: &[u8], value: Element<'_>) -> Result<(), WriteError> {
+        self.writer.aux(name, value)
+    }
+
     pub fn finish(self) -> Result<W, Error> {
         Ok(self.writer.finish()?)
     }
@@ -61,6 +74,7 @@ impl<W: Write> Sink<W> {
 
 pub struct Converter<'a> {
     options: &'a Options,
+    map: Option<&'a KeyMap>,
     version: Version,
     keeps_modules: bool,
     is_for_amberkv: bool,
@@ -69,7 +83,7 @@ pub struct Converter<'a> {
     /// For a restore, when the backup was taken. What had expired by then does not come back.
     moment: Option<Time>,
     identity: Option<Identity>,
-    notes_expired_keys: bool,
+    is_base: bool,
     /// Valkey's commands among the keys were meant for the whole of the data, as it was saved.
     keeps_commands: bool,
     losses: Losses,
@@ -84,6 +98,7 @@ impl<'a> Converter<'a> {
         let is_for_amberkv = target.to == Some(Target::Amberkv);
         Self {
             options,
+            map: None,
             version: target.version().unwrap_or(usual),
             keeps_modules: !is_for_amberkv && (target.keep_modules || is_same_server),
             is_for_amberkv,
@@ -91,10 +106,16 @@ impl<'a> Converter<'a> {
             now: Time::now(),
             moment: None,
             identity: None,
-            notes_expired_keys: true,
+            is_base: false,
             keeps_commands: options.ttl == Ttl::Keep && !options.filter.is_active(),
             losses: Losses::default(),
         }
+    }
+
+    /// Gives the keys of one dump the names and the database that `map` says.
+    pub fn mapping(self, map: &'a KeyMap) -> Self {
+        let map = Some(map).filter(|map| map.is_active());
+        Self { map, keeps_commands: self.keeps_commands && map.is_none(), ..self }
     }
 
     /// For a restore of a backup that was taken at `moment`.
@@ -103,9 +124,10 @@ impl<'a> Converter<'a> {
         Self { moment: moment.map(|moment| moment.min(self.now)), identity, ..self }
     }
 
-    /// For a log's base, whose expired keys the commands after it may still save.
+    /// For data that is only a start, as a log's base is. What follows may still save its expired
+    /// keys, and make those that a filter asks for.
     pub(crate) fn for_base(self) -> Self {
-        Self { notes_expired_keys: false, ..self }
+        Self { is_base: true, ..self }
     }
 
     /// For a copy that is sent to a server key by key.
@@ -115,6 +137,9 @@ impl<'a> Converter<'a> {
 
     /// Converts one sound dump to one output.
     pub fn write(mut self, dump: &Dump, out: impl Write) -> Result<(), Error> {
+        if let Some(map) = self.map {
+            map.require_fit(dump, &self.options.filter)?;
+        }
         let mut sinks = [self.sink(out, dump.saved_at())?];
         self.copy(dump, &mut sinks, &mut Whole)?;
         let [sink] = sinks;
@@ -127,13 +152,18 @@ impl<'a> Converter<'a> {
     pub fn sink<W: Write>(&self, out: W, saved_at: Option<Time>) -> Result<Sink<W>, Error> {
         let Time(saved_at) =
             saved_at.filter(|_| self.options.ttl != Ttl::Shift).unwrap_or(self.now);
-        let options = WriteOptions { version: self.version, ..WriteOptions::default() };
-        let mut writer = Writer::new(out, options)?;
-        writer.identify(redis_version(self.version), saved_at / 1000)?;
+        let mut sink = self.bare_sink(out)?;
+        sink.writer.identify(redis_version(self.version), saved_at / 1000)?;
         if let Some((name, value)) = self.identity.map(Identity::aux_field) {
-            writer.aux(name, Element::new(value.as_bytes()))?;
+            sink.aux(name.as_bytes(), Element::new(value.as_bytes()))?;
         }
-        Ok(Sink { writer, db: None, keys: 0 })
+        Ok(sink)
+    }
+
+    /// With no aux fields.
+    pub(super) fn bare_sink<W: Write>(&self, out: W) -> Result<Sink<W>, Error> {
+        let options = WriteOptions { version: self.version, ..WriteOptions::default() };
+        Ok(Sink { writer: Writer::new(out, options)?, db: None, keys: 0 })
     }
 
     pub fn clock(&self, dump: &Dump) -> Result<Clock, Error> {
@@ -172,10 +202,17 @@ impl<'a> Converter<'a> {
                     if filter.selects(&key, value).map_err(unread)?
                         && let Some(index) = router.route(&key)?
                     {
-                        let loss = self.loss_of(&key, value, dump)?;
                         let keys_before = sinks[index].keys;
-                        let copied = self.key(key, value, loss, clock, &mut sinks[index]);
-                        copied.map_err(|error| dump.copy_failure(error))?;
+                        let map = self.map;
+                        let mut copy = |key: Key<'_>, value: &mut ValueReader<&[u8]>| {
+                            let loss = self.loss_of(&key, value, dump)?;
+                            let copied = self.key(key, value, loss, clock, &mut sinks[index]);
+                            copied.map_err(|error| dump.copy_failure(error))
+                        };
+                        match map {
+                            Some(map) => map.apply(key, value, copy)??,
+                            None => copy(key, value)?,
+                        }
                         sink_of_last_key = (sinks[index].keys > keys_before).then_some(index);
                     }
                     progress.reach(value.offset());
@@ -184,15 +221,20 @@ impl<'a> Converter<'a> {
                     if *name.text() == *EXACT_FIELD.as_bytes() && self.keeps_exact_values() =>
                 {
                     if let Some(index) = sink_of_last_key {
-                        sinks[index].writer.aux(EXACT_FIELD, value)?;
+                        let mapped = self.map.and_then(|map| map.exact_field(&value.text()));
+                        let field = mapped.as_deref().map_or(value, Element::Bytes);
+                        sinks[index].writer.aux(EXACT_FIELD, field)?;
                     }
                 }
                 Record::SelectDb(selected) => db = selected,
-                Record::SizeHint { keys, expiring } if R::KEEPS_ALL_KEYS && !filter.is_active() => {
+                Record::SizeHint { keys, expiring }
+                    if R::KEEPS_ALL_KEYS && !filter.is_active() && self.map.is_none() =>
+                {
                     sinks[0].select(db)?;
                     sinks[0].writer.size_hint(keys, expiring);
                 }
-                Record::Function(_) | Record::ModuleAux(_) if !router.keeps_keyless() => {}
+                Record::Function(source) if !router.keeps_library(&source.text()) => {}
+                Record::ModuleAux(_) if !router.keeps_keyless() => {}
                 Record::Function(source) if self.version.has_functions() => {
                     sinks.iter_mut().try_for_each(|sink| sink.writer.function(&source.text()))?;
                 }
@@ -211,7 +253,7 @@ impl<'a> Converter<'a> {
                     self.losses.note(Loss::SlotImports, format_args!("an unfinished slot import"));
                 }
                 Record::Command(command)
-                    if R::KEEPS_ALL_KEYS
+                    if router.keeps_commands()
                         && self.keeps_commands
                         && self.version.has_valkey_9_2_types() =>
                 {
@@ -237,8 +279,11 @@ impl<'a> Converter<'a> {
             None => format!("RDB version {}", self.version.number()),
         };
         self.losses.settle(&target, &self.options.target.drop, !self.is_for_amberkv, observer)?;
-        if keys == 0 && self.options.filter.is_active() {
-            return Err(Error::NoKeyPasses);
+        if !self.is_base {
+            self.options.filter.names.note_missing_keys(observer);
+            if keys == 0 && self.options.filter.is_active() {
+                return Err(Error::NoKeyPasses);
+            }
         }
         if self.is_for_amberkv && self.highest_db >= DEFAULT_DATABASES {
             observer
@@ -264,7 +309,7 @@ impl<'a> Converter<'a> {
         let key = Key { header, is_never_evicted, ..key };
         // A server would not load it, so leaving it out where it is in the way loses nothing.
         let has_expired = clock.has_passed(header.expires_at);
-        self.losses.expired_keys += u64::from(has_expired && self.notes_expired_keys);
+        self.losses.expired_keys += u64::from(has_expired && !self.is_base);
         if let Some(loss) = loss {
             if !has_expired || loss == Loss::Modules {
                 self.losses.note_key(loss, &key);

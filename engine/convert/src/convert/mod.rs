@@ -1,6 +1,7 @@
 //! Writes a dump for another server or version, or with some of its keys.
 
 mod converter;
+mod join;
 mod losses;
 mod value;
 
@@ -9,9 +10,10 @@ use std::io::Write;
 use amber_rdb::Key;
 
 pub use self::converter::{Converter, Router, Sink};
+pub use self::join::join;
 pub use self::value::Clock;
 use crate::check::require_sound;
-use crate::{Dump, Error, Filter, TargetArgs};
+use crate::{Dump, Error, Filter, KeyMap, TargetArgs};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -39,13 +41,19 @@ pub enum Ttl {
 /// Checks `dump`, writes it for `target`, and tells its observer what was dropped. With no target the
 /// version stays. After an error, what `out` was given is not a dump.
 pub fn convert(dump: &Dump, target: &TargetArgs, out: &mut impl Write) -> Result<(), Error> {
-    convert_with(dump, &Options { target: target.clone(), ..Options::default() }, out)
+    let options = Options { target: target.clone(), ..Options::default() };
+    convert_with(dump, &options, &KeyMap::default(), out)
 }
 
-/// Like [`convert`], with a filter and a rule for TTLs.
-pub fn convert_with(dump: &Dump, options: &Options, out: &mut impl Write) -> Result<(), Error> {
+/// Like [`convert`], with a filter, a rule for TTLs and new names.
+pub fn convert_with(
+    dump: &Dump,
+    options: &Options,
+    map: &KeyMap,
+    out: &mut impl Write,
+) -> Result<(), Error> {
     let version = require_sound(dump)?;
-    Converter::new(options, version).write(dump, out)
+    Converter::new(options, version).mapping(map).write(dump, out)
 }
 
 /// Sends everything to the one output.

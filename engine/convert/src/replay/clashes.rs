@@ -1,11 +1,13 @@
 //! Finds the keys and libraries of a dump that the server has already.
 
 use amber_client::{Recipient, refusal};
-use amber_rdb::{Key, Reader, Record};
+use amber_rdb::{Key, Reader, Record, ValueReader};
 use amber_resp::client::Value;
+use amber_resp::key_slot;
 use amber_text::{Counted, Escaped, Time};
 
 use super::Replay;
+use crate::key_map::links_of;
 use crate::{Dump, Error, library_name};
 
 const MAX_NAMED: usize = 10;
@@ -36,7 +38,10 @@ pub(super) fn find(
                 server.require_db(selected)?;
                 db = selected;
             }
-            Record::Key(key, _) => {
+            Record::Key(key, value) => {
+                if server.is_cluster() {
+                    note_parted_rules(dump, &key, value)?;
+                }
                 server.queue(db, Some(key.header.name), &[b"EXISTS", key.header.name]);
                 let is_alive =
                     key.header.expires_at.is_none_or(|at| at >= now) || is_held(key.header.name);
@@ -67,6 +72,25 @@ pub(super) fn find(
         )));
     }
     Ok(survey.exists)
+}
+
+/// A node follows a rule of a time series only to a key that it has itself.
+fn note_parted_rules(
+    dump: &Dump,
+    key: &Key<'_>,
+    value: &mut ValueReader<&[u8]>,
+) -> Result<(), Error> {
+    for target in links_of(key, value)? {
+        if key_slot(&target) != key_slot(key.header.name) {
+            dump.observer().note(format_args!(
+                "warning: {} has a rule for \"{:.60}\", which is in another slot and may get no \
+                 more samples. --rename-prefix can give both the same {{hash tag}}",
+                describe(key),
+                Escaped(&target)
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn describe(key: &Key<'_>) -> String {

@@ -17,7 +17,7 @@ use amber_text::Counted;
 use serde::Serialize;
 
 use crate::convert::{self, Converter, Ttl};
-use crate::{Dump, Error, Filter, Loss, Target, TargetArgs, require_sound};
+use crate::{Dump, Error, Filter, KeyMap, Loss, NameFilter, Target, TargetArgs, require_sound};
 
 /// What to do where a dump does not simply fit the server.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -60,6 +60,7 @@ pub struct Replay {
     pub ttl: Ttl,
     pub dry_run: bool,
     pub filter: Filter,
+    pub map: KeyMap,
 }
 
 /// Puts off the expiries of those keys of a base that the commands after it need.
@@ -83,7 +84,21 @@ pub fn replay_base(
     rules: &ReplayRules,
     holder: &mut dyn ExpiryHolder,
 ) -> Result<Replayed, Error> {
-    Replay { rules: rules.clone(), ..Replay::default() }.send(base, server, Some(holder))
+    replay_mapped_base(base, server, rules, &NameFilter::default(), &KeyMap::default(), holder)
+}
+
+/// Sends the keys of a log's base that pass `names`. The holder sees them as `map` has made them.
+pub fn replay_mapped_base(
+    base: &Dump,
+    server: &mut Recipient,
+    rules: &ReplayRules,
+    names: &NameFilter,
+    map: &KeyMap,
+    holder: &mut dyn ExpiryHolder,
+) -> Result<Replayed, Error> {
+    let mut replay = Replay { rules: rules.clone(), map: map.clone(), ..Replay::default() };
+    replay.filter.names = names.clone();
+    replay.send(base, server, Some(holder))
 }
 
 impl Replay {
@@ -123,7 +138,8 @@ impl Replay {
         target.drop.extend((!self.sends_libraries()).then_some(Loss::Functions));
         let options = convert::Options { ttl: self.ttl, target, filter: self.filter.clone() };
         let mut copy = tempfile::tempfile().map_err(scratch_error)?;
-        let converter = Converter::new(&options, require_sound(dump)?).for_replay();
+        let converter =
+            Converter::new(&options, require_sound(dump)?).mapping(&self.map).for_replay();
         let converter = if is_base { converter.for_base() } else { converter };
         converter.write(dump, &mut copy)?;
         Ok(Dump::from_mapping(

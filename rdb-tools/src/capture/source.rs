@@ -1,4 +1,4 @@
-//! A dump on its way into a backup: whose it is, the time of its data, and its bytes.
+//! A dump on its way into a backup or a copy: whose it is, the time of its data, and its bytes.
 
 use std::io::{self, BufReader, Cursor, Read, Write};
 use std::time::UNIX_EPOCH;
@@ -18,7 +18,7 @@ use super::live::Live;
 /// The aux fields are within so many bytes of a dump's start.
 const HEADER_LEN: u64 = 4096;
 
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     /// All but the keys, which are counted as they are copied.
     facts: Facts,
     /// It holds every write before this.
@@ -47,7 +47,7 @@ struct Header {
 
 impl<'a> Source<'a> {
     /// Its data is as old as its save, however new the backup is.
-    pub(super) fn of_file(dump: &'a Dump) -> Self {
+    pub(crate) fn of_file(dump: &'a Dump) -> Self {
         let (header, now) = (Header::of(dump.bytes()), Time::now());
         let modified = || {
             let since = dump.path().metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH);
@@ -63,7 +63,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn of_live(live: &'a mut Live) -> Result<Self, Failure> {
+    pub(crate) fn of_live(live: &'a mut Live) -> Result<Self, Failure> {
         let sender = Box::new(live.server.endpoint().clone());
         let mut stream: Box<dyn Read + 'a> = Box::new(live.framing.open(live.server.input()));
         let mut start = read_start(&mut stream).map_err(|error| sender.lost(&error))?;
@@ -85,17 +85,17 @@ impl<'a> Source<'a> {
         Ok(Self { facts, taken_at, body: Body::Sent { start, bytes, sender } })
     }
 
-    pub(super) fn facts(&self) -> &Facts {
+    pub(crate) fn facts(&self) -> &Facts {
         &self.facts
     }
 
-    pub(super) fn taken_at(&self) -> Time {
+    pub(crate) fn taken_at(&self) -> Time {
         self.taken_at
     }
 
     /// Writes the dump to `sink`, and fails if it is damaged. `visit` sees the name of each key that
     /// can be decoded.
-    pub(super) fn copy(
+    pub(crate) fn copy(
         self,
         sink: &mut dyn Write,
         visit: &mut dyn FnMut(&[u8]),
@@ -131,7 +131,7 @@ impl<'a> Source<'a> {
         if let Some(undecoded) = undecoded {
             let source = &facts.source;
             warn(format_args!(
-                "note: the snapshot of {source} {}, and is stored as it is",
+                "note: the snapshot of {source} {}, and is taken as it is",
                 undecoded.caveat()
             ));
             facts.undecoded = Some(undecoded.to_string());
@@ -145,17 +145,17 @@ fn read_start(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     stream.take(HEADER_LEN).read_to_end(&mut start).map(|_| start)
 }
 
-/// Why what a server sent is not stored.
+/// Why what a server sent is not taken.
 fn refusal(sender: &Endpoint, error: &Error) -> Failure {
     let is_too_large =
         matches!(error.cause(), Cause::Io(cause) if cause.kind() == io::ErrorKind::FileTooLarge);
     match error.cause() {
         cause if is_too_large || matches!(cause, Cause::NewerEnvelope(..)) => {
-            Failure::Unable(format!("the snapshot that {sender} sent was not stored: {cause}"))
+            Failure::Unable(format!("the snapshot that {sender} sent was not taken: {cause}"))
         }
         Cause::Io(cause) if !envelope::is_damage(cause) => sender.lost(cause).into(),
         _ => Failure::No(format!(
-            "the snapshot that {sender} sent is not sound, and was not stored: {error}"
+            "the snapshot that {sender} sent is not sound, and was not taken: {error}"
         )),
     }
 }

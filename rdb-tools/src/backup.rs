@@ -1,16 +1,11 @@
 //! `rdb-tools backup`: a verified snapshot of a live server or cluster, or of a dump.
 
-mod cluster;
-mod layout;
-mod live;
-mod source;
-
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use amber_backup::snapshot::{Backup, Contents, Draft, Facts};
+use amber_backup::snapshot::{Backup, Cluster, Contents, Draft, Facts, Shard};
 use amber_backup::{
     Applicant, BackupKind, Catalog, Destination, Evidence, Lineage, Packing, Record, Tap,
 };
@@ -18,11 +13,10 @@ use amber_cli::{Answer, ConfigFeed, Failure, StoreArgs};
 use amber_client::{ConnectArgs, Server};
 use amber_convert::Dump;
 use amber_disk::folder_of;
-use amber_text::{Millis, Time};
+use amber_text::Time;
 
-use crate::input::open_dump;
-use live::Live;
-use source::Source;
+use crate::capture::{CaptureArgs, Live, PendingShard, Source, take_shards};
+use crate::input::{open_dump, server_url};
 
 const EXAMPLES: &str = "\
 Exit 0 means that a verified snapshot is stored, with every write that the server had acknowledged
@@ -41,12 +35,8 @@ pub struct Command {
     /// The server, as redis://USER:PASSWORD@HOST:PORT, rediss://… or unix:///PATH; or a dump
     #[arg(long, value_name = "SOURCE")]
     from: PathBuf,
-    /// If the server is part of a cluster, take only its own keys
-    #[arg(long)]
-    node_only: bool,
-    /// Give up if the server has not begun to send after this long
-    #[arg(long, value_name = "DURATION", default_value = "1h")]
-    max_wait: Millis,
+    #[command(flatten)]
+    capture: CaptureArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -116,8 +106,10 @@ impl Command {
             Subject::Cluster(first) => {
                 let began = Time::now();
                 let draft = Draft::new(destination, began, packing);
-                let cluster = cluster::store(*first, &draft, began, self.max_wait.duration())?;
-                (draft, Contents::Cluster(cluster))
+                let source = first.name();
+                let max_wait = self.capture.max_wait.duration();
+                let shards = take_shards(*first, max_wait, |shard| store_shard(&draft, shard))?;
+                (draft, Contents::Cluster(Cluster::new(source, began, shards)))
             }
         };
         self.store.require_keys(contents.keys(), contents.source())?;
@@ -185,21 +177,16 @@ impl Command {
     }
 
     fn subject(&self) -> Result<Subject, Failure> {
-        let url = self.from.to_str().filter(|_| Destination::is_url(&self.from));
-        let Some(url) = url.filter(|url| !url.to_ascii_lowercase().starts_with("s3://")) else {
-            let port =
-                self.from.to_str().and_then(|text| text.rsplit_once(':')?.1.parse::<u16>().ok());
-            if port.is_some() && !self.from.exists() {
-                let why = "--from names no file. For a server, give redis://HOST:PORT";
-                return Err(Failure::Unable(why.into()));
-            }
+        let Some(url) = server_url(&self.from) else {
             return Ok(Subject::Lone(Lone::File(open_dump(&self.from)?)));
         };
         let mut server = self.connection.connect(url)?;
-        if !self.node_only && server.is_in_cluster()? {
+        if self.capture.takes_cluster(&mut server)? {
             return Ok(Subject::Cluster(server.into()));
         }
-        Ok(Subject::Lone(Lone::Live(Live::request(server, self.max_wait.duration())?.into())))
+        Ok(Subject::Lone(Lone::Live(
+            Live::request(server, self.capture.max_wait.duration())?.into(),
+        )))
     }
 }
 
@@ -210,6 +197,12 @@ impl Lone {
             Self::Live(live) => Source::of_live(live),
         }
     }
+}
+
+fn store_shard(draft: &Draft<'_>, shard: PendingShard<'_>) -> Result<Shard, Failure> {
+    let (number, node) = (shard.number, shard.node);
+    let snapshot = draft.store(Some(number), shard.taken_at(), |sink| shard.copy(sink))?;
+    Ok(Shard { number, slots: node.slots.clone(), node_id: node.id.clone(), snapshot })
 }
 
 fn unwritten(error: io::Error) -> io::Error {

@@ -19,7 +19,7 @@ const WISHES: [[&[u8]; 2]; 3] =
 const SILENCE_S: i64 = 15;
 
 /// A server that is about to send a snapshot.
-pub(super) struct Live {
+pub(crate) struct Live {
     pub(super) server: Server,
     pub(super) framing: Framing,
     pub(super) taken_at: Time,
@@ -32,7 +32,7 @@ pub(super) struct Live {
 impl Live {
     /// Redis lets a replica share a snapshot that it is already saving to its disk for another. It
     /// saves one at a time, so the one after that was begun after we were.
-    pub(super) fn request(mut server: Server, max_wait: Duration) -> Result<Self, Failure> {
+    pub(crate) fn request(mut server: Server, max_wait: Duration) -> Result<Self, Failure> {
         let began = Instant::now();
         let is_late = || began.elapsed() > max_wait;
         let info = server.info()?;

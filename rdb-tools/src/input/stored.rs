@@ -6,31 +6,49 @@ use std::path::Path;
 use amber_backup::snapshot::{self, Backup, Cluster, Contents, Shard, Snapshot};
 use amber_backup::{BackupKind, Catalog, Destination, Listed, SavedConfig, Tap};
 use amber_cli::{Failure, Progress, Terminal, fetch_config, no_scratch, open_destination};
-use amber_convert::Dump;
+use amber_convert::{Dump, join};
 use amber_disk::{Mapping, folder_of};
 use amber_drafts::scratch_error;
 use amber_text::{Counted, Time};
 
-use crate::input::USUAL_NAME;
+use super::file::USUAL_NAME;
 
-/// A data folder that also holds backups stands for its own dump.
-pub(crate) fn is_destination(path: &Path) -> bool {
-    BackupKind::Snapshot.is_kept_at(path) && !path.join(USUAL_NAME).exists()
+/// Whether `path` is a destination, or one backup in it. A data folder that also holds backups
+/// stands for its own dump.
+pub(super) fn is_meant_by(path: &Path) -> bool {
+    is_name(path) || BackupKind::Snapshot.is_kept_at(path) && !path.join(USUAL_NAME).exists()
 }
 
-/// Whether `path` is a snapshot's file, with its description beside it.
+/// Whether `path` is a backup's name, or a snapshot's file with its description beside it.
 pub(crate) fn is_described(path: &Path) -> bool {
-    parts_of(path).is_some_and(|(name, _)| path.with_file_name(format!("{name}.json")).exists())
+    is_name(path)
+        || parts_of(path)
+            .is_some_and(|(name, _)| path.with_file_name(format!("{name}.json")).exists())
 }
 
-/// Whether `path` has the name of one snapshot's file.
-pub(crate) fn names_file(path: &Path) -> bool {
+/// Whether `path` ends with the name of one backup, or of one of its snapshots' files.
+pub(crate) fn names_backup(path: &Path) -> bool {
     parts_of(path).is_some()
+}
+
+/// The size of the dump in a snapshot's file, if a sound description beside it tells.
+pub(super) fn described_size(path: &Path) -> Option<u64> {
+    let (name, _) = parts_of(path)?;
+    let backup = Backup::described(&open_destination(folder_of(path)).ok()?, name).ok()??;
+    let mut snapshots = backup.contents.snapshots().into_iter();
+    snapshots.find(|snapshot| path.ends_with(&snapshot.file)).map(|own| own.dump_size)
+}
+
+/// Whether `path` is `DEST/NAME` or its description, and not some other file that has such a name.
+fn is_name(path: &Path) -> bool {
+    let name = path.file_name().and_then(|word| snapshot::parse_name(word.to_str()?));
+    name.is_some_and(|name| !path.with_file_name(name).exists())
 }
 
 /// A backup that is there, with all its files.
 pub(crate) struct Chosen {
     destination: Destination,
+    name: String,
     backup: Backup,
     /// The shard whose file was named.
     named_shard: Option<u32>,
@@ -39,11 +57,17 @@ pub(crate) struct Chosen {
 }
 
 impl Chosen {
-    /// The backup whose file `path` names, or else the newest there, which is no later than `at`.
+    /// The backup that `path` names, or else the newest there, which is no later than `at`.
     pub(crate) fn find(path: &Path, at: Option<Time>) -> Result<Self, Failure> {
         let (name, shard) = parts_of(path).unzip();
         let destination = open_destination(if name.is_some() { folder_of(path) } else { path })?;
         let catalog = Catalog::read(&destination, BackupKind::Snapshot)?;
+        if let Some(name) = name.filter(|_| catalog.backups.is_empty()) {
+            return Err(Failure::No(format!(
+                "{destination} holds no backups. Put their destination before the name, as in \
+                 DEST/{name}"
+            )));
+        }
         catalog.newest()?;
         let mut fitting: Vec<_> = catalog.backups.iter().collect();
         fitting.retain(|listed| name.is_none_or(|name| listed.name == name));
@@ -70,7 +94,20 @@ impl Chosen {
         let found = Backup::read(&catalog, chosen).map_err(Failure::from);
         let found = found.and_then(|backup| backup.ok_or_else(none));
         let backup = found.map_err(|failure| with_fallback(failure, earlier))?;
-        Ok(Self { destination, backup, named_shard: shard.flatten(), earlier })
+        let name = chosen.name.clone();
+        Ok(Self { destination, name, backup, named_shard: shard.flatten(), earlier })
+    }
+
+    /// As `DEST/NAME`.
+    pub(super) fn path(&self) -> String {
+        self.destination.path_of(&self.name)
+    }
+
+    /// All that it stands for, as one dump.
+    pub(super) fn open_whole(&self) -> Result<Dump, Failure> {
+        let Some(cluster) = self.whole_cluster() else { return self.open() };
+        let shards = cluster.shards.iter().map(|shard| self.fetch(&shard.snapshot));
+        Ok(join(Path::new(&self.path()), shards.collect::<Result<_, _>>()?, None)?)
     }
 
     /// `None` for a lone server, or if one shard's file was named.
@@ -81,7 +118,7 @@ impl Chosen {
         }
     }
 
-    /// The one dump that it stands for.
+    /// The one stored dump that it stands for.
     pub(crate) fn open(&self) -> Result<Dump, Failure> {
         let cluster = match &self.backup.contents {
             Contents::Lone(snapshot) => return self.fetch(snapshot),
@@ -142,5 +179,6 @@ pub(crate) fn fetch(destination: &Destination, snapshot: &Snapshot) -> Result<Du
 }
 
 fn parts_of(path: &Path) -> Option<(&str, Option<u32>)> {
-    snapshot::parse_file(path.file_name()?.to_str()?)
+    let word = path.file_name()?.to_str()?;
+    snapshot::parse_file(word).or_else(|| Some((snapshot::parse_name(word)?, None)))
 }
