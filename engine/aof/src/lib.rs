@@ -13,6 +13,7 @@ mod hex;
 mod in_use;
 mod load;
 mod manifest;
+mod member;
 mod names;
 pub mod repair;
 mod report;
@@ -30,11 +31,16 @@ pub use command_base::{timestamp_line, write_command_base};
 pub use dataset::{Dataset, Expired, KeyDigest, LoadTimes, Loader, Strictness, Taken};
 pub use fault::Fault;
 pub use frame::{
-    Frame, FrameLine, IDENTITY_FIELD, POSITION_FIELD, Predecessor, STEP_FIELD, SegmentId,
+    COMMIT_FIELD, ENTRY_FIELD, Frame, FrameLine, IDENTITY_FIELD, POSITION_FIELD, Predecessor,
+    STEP_FIELD, SegmentId,
 };
 pub use in_use::{Process, redis_servers_in, writer_of};
-pub use load::{Loaded, databases_needed, load};
+pub use load::{Loaded, databases_needed, load, load_until};
 pub use manifest::{Entry, Manifest, ManifestError};
+pub use member::{
+    CommitPoint, EntryId, EntryPlace, MemberLog, MemberMark, ROSTER_PREFIX, StoredEntry,
+    entry_commands,
+};
 pub use names::{BACKUP_FOLDER, FileNames, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use restore_mark::{DataNames, RestoreMark};

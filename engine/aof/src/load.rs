@@ -7,7 +7,10 @@ use amber_disk::{Disk, DiskError, File};
 use amber_rdb::support::{MAX_DATABASES, Remedy, Unloadable, Unsupported};
 
 use crate::scan::{scan, scan_ahead};
-use crate::{Command, Expired, Kind, Loader, Rdb, Report, Run, Source, Verdict, Visitor};
+use crate::{
+    Command, CommitPoint, Expired, FileReport, Kind, Loader, Rdb, Report, Run, Source, Verdict,
+    Visitor,
+};
 
 /// The data is fit to serve if the verdict is clean or torn, and nothing is unsupported.
 pub struct Loaded {
@@ -18,9 +21,19 @@ pub struct Loaded {
 
 /// Adds the log to `data`, and changes nothing on disk. Its files must not be replaced meanwhile.
 pub fn load(disk: &dyn Disk, source: &Source, data: &mut dyn Loader) -> Result<Loaded, DiskError> {
+    load_until(disk, source, data, None)
+}
+
+/// The same, but the commands from `end` on are only verified.
+pub fn load_until(
+    disk: &dyn Disk,
+    source: &Source,
+    data: &mut dyn Loader,
+    end: Option<&CommitPoint>,
+) -> Result<Loaded, DiskError> {
     let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let scan = if has_spare_core { scan_ahead } else { scan };
-    let mut loading = Loading { data, unsupported: None, databases: 0 };
+    let mut loading = Loading { data, unsupported: None, databases: 0, end, has_met_end: false };
     let report = scan(disk, source, &mut loading)?;
     report.tell_end(loading.data);
     let mut unsupported = loading.unsupported;
@@ -52,14 +65,38 @@ struct Loading<'a> {
     unsupported: Option<(PathBuf, Unsupported)>,
     /// How many the commands since the refusal need.
     databases: u32,
+    end: Option<&'a CommitPoint>,
+    /// The file with `end` has been begun.
+    has_met_end: bool,
+}
+
+impl Loading<'_> {
+    fn replay(&mut self, run: &Run<'_>) -> Result<(), Unsupported> {
+        let Some(end) = self.end.filter(|_| self.has_met_end) else {
+            return self.data.replay(run);
+        };
+        let is_wanted =
+            |command: &Command<'_>| run.path() == end.path && command.offset < end.offset;
+        if run.iter().all(|command| is_wanted(&command)) {
+            return self.data.replay(run);
+        }
+        let mut writes =
+            run.iter().take_while(is_wanted).filter(|command| command.kind == Kind::Other);
+        writes.try_for_each(|command| self.data.apply(&command))
+    }
 }
 
 impl Visitor for Loading<'_> {
     type Error = DiskError;
 
+    fn file(&mut self, file: &FileReport) -> Result<(), DiskError> {
+        self.has_met_end |= self.end.is_some_and(|end| end.path == file.path);
+        Ok(())
+    }
+
     fn commands(&mut self, run: &Run<'_>) -> Result<(), DiskError> {
         if self.unsupported.is_none() {
-            let Err(cause) = self.data.replay(run) else { return Ok(()) };
+            let Err(cause) = self.replay(run) else { return Ok(()) };
             self.unsupported = Some((run.path().to_owned(), cause));
         }
         let writes = run.iter().filter(|command| command.kind == Kind::Other);

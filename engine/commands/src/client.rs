@@ -117,6 +117,8 @@ pub struct ClientState {
     pub queued_bytes: usize,
     /// Set from when it asks for a snapshot until it has one. Meanwhile it sends no requests.
     pub wants_snapshot: Option<Handshake>,
+    /// It is another member of the group. Once it is closed as a client, its socket is a link.
+    pub is_member: bool,
     /// Its output has to wait.
     pub is_muted: bool,
     /// Its next request is a write, which is to be tried again once the log has secured this.
@@ -170,6 +172,8 @@ pub(crate) struct Session {
     pub(crate) announced_host: Option<String>,
     /// It has asked for the feed.
     pub(crate) is_replica: bool,
+    /// See [`ClientState::is_member`].
+    pub(crate) is_member: bool,
     /// It stands for this server's primary.
     pub(crate) is_primary: bool,
 }

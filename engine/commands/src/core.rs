@@ -2,6 +2,7 @@
 //! between commands, and a handler inside one.
 
 use amber_cluster::{Cluster, Node};
+use amber_replication::group::{GroupRequest, Standing};
 use amber_replication::{Action, Address, ClusterPrimary, Expected, FitnessRecord};
 use amber_resp::Identity;
 use amber_store::{Expiring, Store};
@@ -72,11 +73,15 @@ impl<'a> Core<'a> {
         {
             self.store.note_clock_step(step);
         }
+        if let Some(group) = &mut self.shared.group {
+            group.has_lease = group.standing.leads() && host.has_lease();
+        }
     }
 
     /// Keys are removed when they expire, unless that is the primary's decision, or in a pause.
     pub(crate) fn settle_expiring(&mut self) {
-        let must_stay = self.shared.pause.is_on() || self.is_replica();
+        let is_forming = self.shared.standing() == Some(Standing::Forming);
+        let must_stay = self.shared.pause.is_on() || self.shared.follows() || is_forming;
         self.store.expiring = if must_stay { Expiring::Hide } else { Expiring::Remove };
     }
 
@@ -123,8 +128,17 @@ impl Core<'_> {
         self.shared.replication.is_replica()
     }
 
+    /// Whether another server decides what the data holds: a primary, or a leader.
+    pub fn follows(&self) -> bool {
+        self.shared.follows()
+    }
+
     /// Why a replica is unfit or falls behind, or a primary takes no writes.
-    pub fn replication_trouble(&self) -> Outcome {
+    pub fn replication_trouble(&mut self, host: &dyn Host) -> Outcome {
+        self.read_clocks(host);
+        if let Some(group) = &self.shared.group {
+            return group.check_health();
+        }
         let replication = &self.shared.replication;
         if let Err(unfit) = replication.fitness() {
             return Err(Error::new(format!("MASTERDOWN This replica is unfit, as {unfit}")));
@@ -160,16 +174,34 @@ impl Core<'_> {
         self.carry_out(actions, host);
     }
 
-    /// Exits, or returns `Ok` to do so once the replicas have caught up.
+    /// Exits, or returns `Ok` to do so once another member leads, or the replicas have caught up.
     pub fn shut_down_in_order(&mut self, how: Shutdown, host: &mut dyn Host) -> Outcome {
-        if !self.is_nested
-            && !self.shared.scripts.is_busy()
+        let can_wait = !self.is_nested && !self.shared.scripts.is_busy();
+        if let Some(group) =
+            self.shared.group.as_mut().filter(|group| can_wait && group.standing.leads())
+        {
+            let request = GroupRequest::HandOver { target: None, limit: None };
+            let is_under_way = group.standing == Standing::HandingOver;
+            if is_under_way || host.ask_group(ClientId::default(), request) == Some(Ok(())) {
+                group.shutdown = Some(how);
+                return Ok(());
+            }
+        }
+        if can_wait
             && let Some(actions) = self.shared.replication.delay_shutdown(how, host.uptime())
         {
             self.carry_out(actions, host);
             return Ok(());
         }
         Err(self.shut_down_now(how, host))
+    }
+
+    /// The end of a shutdown that has waited. Returns only if it fails.
+    pub(crate) fn finish_shutdown(&mut self, how: Shutdown, host: &mut dyn Host) {
+        let error = self.shut_down_now(how, host);
+        tracing::error!("Not shutting down: {error}");
+        // The clients that asked for it wait as if for the log.
+        self.shared.waiters.note_log_news();
     }
 
     /// Returns only if it fails.
@@ -203,7 +235,7 @@ impl Core<'_> {
             None => self.shared.replication.promote(),
         };
         self.carry_out(actions, host);
-        let actions = self.shared.replication.hold_for_cluster(holds_writes);
+        let actions = self.shared.replication.hold_writes(holds_writes);
         self.carry_out(actions, host);
     }
 
@@ -221,12 +253,7 @@ impl Core<'_> {
                     self.shared.pause.hold_writes();
                     self.settle_expiring();
                 }
-                Action::ShutDown(how) => {
-                    let error = self.shut_down_now(how, host);
-                    tracing::error!("Not shutting down: {error}");
-                    // The clients that asked for it wait as if for the log.
-                    self.shared.waiters.note_log_news();
-                }
+                Action::ShutDown(how) => self.finish_shutdown(how, host),
             }
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use amber_cluster::Cluster;
 use amber_rdb::support::Module;
+use amber_replication::group::Standing;
 use amber_replication::{Features, FitnessRecord, Replication};
 use amber_resp::{Identity, Position};
 use amber_store::{RareValue, Store};
@@ -27,6 +28,7 @@ pub struct EngineData<'a> {
     pub(crate) replication: &'a Replication<Shutdown>,
     pub(crate) access: &'a Access,
     pub(crate) cluster: Option<&'a Cluster>,
+    pub(crate) standing: Option<Standing>,
     pub(crate) now: Now,
 }
 
@@ -53,9 +55,12 @@ impl EngineData<'_> {
         self.replication.feed().position()
     }
 
-    /// See [`Replication::behind_since`].
+    /// See [`Replication::behind_since`]. A member without a leader cannot tell what it lacks.
     pub fn behind_since(&self) -> Option<u64> {
-        self.replication.behind_since(self.now)
+        match self.standing {
+            Some(Standing::Outside | Standing::CutOff | Standing::Loading) => Some(0),
+            _ => self.replication.behind_since(self.now),
+        }
     }
 
     /// See [`Replication::fitness_record`].
@@ -63,9 +68,10 @@ impl EngineData<'_> {
         self.replication.fitness_record()
     }
 
-    /// Whether a replica's halt has left part of a transaction in the data.
+    /// Whether a replica's halt has left part of a transaction in the data, or a deposed leader's
+    /// writes that may never be committed.
     pub fn is_torn(&self) -> bool {
-        self.replication.check_whole().is_err()
+        self.replication.check_whole().is_err() || self.standing == Some(Standing::Loading)
     }
 
     /// The aux field that tells a replica which slots are moving, if any are.

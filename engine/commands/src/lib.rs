@@ -29,6 +29,7 @@ mod info;
 mod input_block;
 mod key_map;
 pub mod logged;
+mod membership;
 mod memory;
 mod notify;
 mod older_forms;
@@ -52,6 +53,7 @@ mod watch;
 
 pub use self::core::Core;
 pub use access::UserLine;
+pub use amber_replication::group;
 pub use amber_replication::{
     Address, FeedOffset, FitnessRecord, Handshake, PROVENANCE_OPTION, Provenance,
     ReplicationSettings, Resume, SnapshotFilter, Unfit,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use amber_cluster::{Cluster, Facts, Freshness};
+use amber_replication::group::Standing;
 use amber_replication::{Replica, Replication, ToClose};
 use amber_store::{Event, EventKind, Store};
 use amber_time::{Now, Uptime};
@@ -14,6 +15,7 @@ use crate::client::{Client, Clients, Session};
 use crate::diagnostics::Diagnostics;
 use crate::effects::ForFeed;
 use crate::error::Outcome;
+use crate::membership::Membership;
 use crate::memory::Pressure;
 use crate::older_forms;
 use crate::output::Piece;
@@ -41,6 +43,7 @@ pub(crate) struct Shared {
     pub(crate) pause: Pause,
     pub(crate) replication: Replication<Shutdown>,
     pub(crate) cluster: Option<Box<Cluster>>,
+    pub(crate) group: Option<Membership>,
     pub(crate) scripts: Scripts,
     pub(crate) stats: Stats,
     pub(crate) diagnostics: Diagnostics,
@@ -69,6 +72,7 @@ impl Shared {
             pause: Pause::default(),
             replication: Replication::default(),
             cluster: None,
+            group: None,
             scripts: Scripts::default(),
             stats: Stats::new(table),
             diagnostics: Diagnostics::default(),
@@ -209,6 +213,7 @@ impl Shared {
         if !is_nested {
             self.end_unit();
         }
+        let standing = self.standing();
         EngineData {
             store,
             settings: &self.settings,
@@ -219,6 +224,7 @@ impl Shared {
             replication: &self.replication,
             access: &self.access,
             cluster: self.cluster.as_deref(),
+            standing,
             now: self.now,
         }
     }
@@ -243,6 +249,9 @@ impl Shared {
     /// Why a write cannot be taken now.
     #[inline]
     pub(crate) fn write_refusal(&self, host: &dyn PersistenceHost) -> Option<Error> {
+        if let Some(Err(refusal)) = self.group.as_ref().map(Membership::check_writable) {
+            return Some(refusal);
+        }
         match self.replication.check_writable(self.now.uptime) {
             Ok(()) => host.write_refusal(),
             Err(refusal) => Some(refusal.into()),
@@ -252,6 +261,22 @@ impl Shared {
     #[inline]
     pub(crate) fn refuse_if_stale(&self) -> Outcome {
         Ok(self.replication.check_fresh()?)
+    }
+
+    /// `None` without `group-name`.
+    #[inline]
+    pub(crate) fn standing(&self) -> Option<Standing> {
+        self.group.as_ref().map(|group| group.standing)
+    }
+
+    /// Whether another server decides what the data holds: a primary, or a leader.
+    pub(crate) fn follows(&self) -> bool {
+        self.replication.is_replica() || self.standing().is_some_and(|standing| !standing.leads())
+    }
+
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.replication.is_shutting_down()
+            || self.group.as_ref().is_some_and(|group| group.shutdown.is_some())
     }
 
     /// When the pause is over. A handover keeps it up for as long as it takes.

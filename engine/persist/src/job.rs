@@ -8,7 +8,7 @@ use amber_disk::{DiskError, File};
 use crate::Archived;
 use crate::harm::Harm;
 use crate::keeper::{BackupStep, Looked, Piece};
-use crate::log::{Segment, Write, Written};
+use crate::log::{Branched, Segment, Write, Written};
 
 /// Some I/O, to be run on any thread with no lock held. Its [`Done`] must be given to
 /// [`Keeper::finish`](crate::Keeper::finish).
@@ -31,6 +31,8 @@ pub(crate) enum JobResult {
     Synced(Result<(), DiskError>),
     Opened(SegmentId, Result<Segment, Failure>),
     Closed(Result<(), DiskError>),
+    /// A step of a member's log, with the segment that it has opened.
+    Stepped(Result<Option<Branched>, Failure>),
     DumpPublished(Result<(), DiskError>),
     /// With the size of the base, and what the archive then holds.
     BasePublished(Result<(u64, Result<Archived, DiskError>), Failure>),

@@ -22,10 +22,10 @@ pub use amber_resp::EffectOffset;
 pub use folder::{Archived, FitnessFile, SavePoint, dump_ahead_of_log};
 pub use job::{DiskJob, Done};
 pub use keeper::{
-    Attempts, BackupError, BackupState, BackupStatus, FileFaults, Keeper, Mode, NotNow, Order,
-    Progress, Scrubbed, SnapshotKind, Status, WriteRefusal,
+    Attempts, BackupError, BackupState, BackupStatus, FileFaults, FoundMember, Keeper, LogReload,
+    Mode, NotNow, Order, Progress, Scrubbed, SnapshotKind, Status, WriteRefusal,
 };
-pub use log::ClockSteps;
+pub use log::{ClockSteps, Ticket};
 pub use policy::{
     Accepted, LoadError, Policy, ReloadError, ReloadOptions, Reloaded, Runtime, ServedData,
     ShutdownOptions, StagedBase, shut_down,

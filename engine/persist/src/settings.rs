@@ -123,6 +123,8 @@ pub struct Settings {
     pub rdb_base: bool,
     /// `backup-sealed-ttl`; zero for never.
     pub sealed_backup_ttl: Duration,
+    /// `group-name` is set, so a start-up loads only what a member's log has committed.
+    pub is_member: bool,
 }
 
 impl Default for Settings {
@@ -143,6 +145,7 @@ impl Default for Settings {
             },
             timestamps: false,
             rdb_base: true,
+            is_member: false,
             sealed_backup_ttl: Duration::ZERO,
         }
     }

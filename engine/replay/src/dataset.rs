@@ -34,20 +34,22 @@ pub fn write_snapshot(
     base: Option<BaseLabel>,
     sink: &mut dyn io::Write,
 ) -> io::Result<()> {
-    write_snapshot_with_progress(data, version, base, sink, &mut |_| {})
+    write_snapshot_with_progress(data, version, base, None, sink, &mut |_| {})
 }
 
-/// The same, and `on_written` is told of each few keys how many they were.
+/// The same, with the aux field that lets a member of a group begin its log with it. `on_written`
+/// is told of each few keys how many they were.
 pub fn write_snapshot_with_progress(
     data: &EngineData<'_>,
     version: Option<Version>,
     base: Option<BaseLabel>,
+    member_field: Option<(&'static str, String)>,
     sink: &mut dyn io::Write,
     on_written: &mut dyn FnMut(usize),
 ) -> io::Result<()> {
     let mut format = data.settings.dump;
     format.version = version.or(format.version);
-    if base.is_some() {
+    if base.is_some() || member_field.is_some() {
         format = format.for_base(data.store);
     }
     // In a log, the frames tell the position.
@@ -56,6 +58,7 @@ pub fn write_snapshot_with_progress(
         (None, Some(position)) => position.aux_fields().to_vec(),
         (None, None) => Vec::new(),
     };
+    fields.extend(member_field);
     fields.extend(data.identity().map(Identity::aux_field));
     fields.extend(data.moving_slots_field().filter(|_| base.is_none()));
     // The writes that follow a base may bring it up to date.
@@ -75,7 +78,7 @@ pub fn write_snapshot_with_progress(
 }
 
 /// The aux fields that a dump starts with. Loading reports whatever is wrong with them.
-pub(crate) fn header_of(dump: &[u8]) -> HashMap<Vec<u8>, Vec<u8>> {
+pub fn header_of(dump: &[u8]) -> HashMap<Vec<u8>, Vec<u8>> {
     let mut fields = HashMap::new();
     let Ok(mut reader) = Reader::new(dump) else { return fields };
     while let Ok(Some(Record::Aux { name, value })) = reader.next_record() {

@@ -6,11 +6,13 @@
 
 mod admission;
 mod dataset;
+mod entry;
 mod refusal;
 mod replayer;
 
 pub use admission::needs_converting;
-pub use dataset::{take_effects, write_snapshot, write_snapshot_with_progress};
+pub use dataset::{header_of, take_effects, write_snapshot, write_snapshot_with_progress};
+pub use entry::apply_entry;
 pub use refusal::printable;
 pub use replayer::{Replayer, Tally};
 

@@ -9,8 +9,8 @@ pub enum Handover<Exit> {
     Failover(Failover),
     /// This server is a replica already, and is asking the other to be the primary.
     Switching,
-    /// A replica is about to take over by the rules of a cluster.
-    Cluster,
+    /// Another server is about to take over, by the rules of a cluster or a group.
+    Held,
     Shutdown {
         how: Exit,
         deadline: Uptime,

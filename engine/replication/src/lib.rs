@@ -12,6 +12,7 @@ mod expected;
 mod features;
 mod feed;
 mod fitness;
+pub mod group;
 mod handover;
 mod link;
 mod past_links;

@@ -24,6 +24,8 @@ pub struct Handshake {
     /// It has a capability that came with Redis 8.0.
     pub is_redis_8: bool,
     pub is_amberkv: bool,
+    /// Its snapshot is to begin the log of a group's member.
+    pub is_member: bool,
     pub takes_identity: bool,
     pub listening_port: u16,
 }

@@ -594,12 +594,12 @@ impl<Exit: Copy> Replication<Exit> {
         Ok(self.give_up("a client has asked for that"))
     }
 
-    /// Whether the cluster wants writes held, for a replica to take over.
+    /// Whether a cluster or a group wants writes held, for another server to take over.
     #[must_use]
-    pub fn hold_for_cluster(&mut self, holds_writes: bool) -> Vec<Action<Exit>> {
+    pub fn hold_writes(&mut self, holds_writes: bool) -> Vec<Action<Exit>> {
         match (&self.handover, holds_writes) {
-            (None, true) => return self.begin_handover(Handover::Cluster),
-            (Some(Handover::Cluster), false) => self.handover = None,
+            (None, true) => return self.begin_handover(Handover::Held),
+            (Some(Handover::Held), false) => self.handover = None,
             _ => {}
         }
         Vec::new()
@@ -672,7 +672,7 @@ impl<Exit: Copy> Replication<Exit> {
                 self.handover = None;
                 vec![Action::ShutDown(how)]
             }
-            Some(Handover::Switching | Handover::Cluster) | None => Vec::new(),
+            Some(Handover::Switching | Handover::Held) | None => Vec::new(),
         }
     }
 

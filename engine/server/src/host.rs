@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use amber_commands::group::{GroupAnswer, GroupRequest, GroupView};
 use amber_commands::{
-    Address, BackupAction, BackupReport, BufferSizes, Busy, ClockHost, ConfigHost, CpuTime,
-    EngineData, Error, Info, LoadedData, MemoryHost, MemoryReport, Migration, PersistenceHost,
-    ProcessHost, Reconfigured, Reload, Shutdown, StatsHost, Synced, UserLine,
+    Address, BackupAction, BackupReport, BufferSizes, Busy, ClientId, ClockHost, ConfigHost,
+    CpuTime, EngineData, Error, Info, LoadedData, MemoryHost, MemoryReport, Migration,
+    PersistenceHost, ProcessHost, Reconfigured, Reload, Shutdown, StatsHost, Synced, UserLine,
 };
 use amber_resp::EffectOffset;
 use amber_time::{Now, Uptime};
@@ -71,9 +72,16 @@ impl ServerHost {
         })
     }
 
+    fn refuse_member(&self) -> Result<(), Error> {
+        let refusal =
+            Error::fixed("ERR The data of a member is its group's, and cannot be reloaded");
+        if self.config.is_member() { Err(refusal) } else { Ok(()) }
+    }
+
     /// Passes on the settings that are read without the lock.
     fn publish_config(&self) {
         logging::set_level(self.config.log_level);
+        self.shared.group.configure(&self.config);
         self.shared.busy_poll.set_window(self.config.busy_poll_micros);
         self.shared.max_query_buffer.store(self.config.max_query_buffer, Ordering::Relaxed);
     }
@@ -236,10 +244,12 @@ impl PersistenceHost for ServerHost {
     }
 
     fn reload_dump(&mut self, data: EngineData<'_>, how: Reload) -> Result<LoadedData, Error> {
+        self.refuse_member()?;
         self.persistence.open()?.reload_dump(data, how)
     }
 
     fn reload_log(&mut self, data: EngineData<'_>) -> Result<LoadedData, Error> {
+        self.refuse_member()?;
         self.persistence.open()?.reload_log(data)
     }
 }
@@ -264,6 +274,9 @@ impl ProcessHost for ServerHost {
         }
         match self.shared.gate.failure() {
             Some(failure) => vec![Err(failure)],
+            None if migration.needed > self.shared.gate.secured() => {
+                vec![Err(Error::fixed("MASTERDOWN The group has not committed these keys"))]
+            }
             None => self.migrator.send(migration, &self.config),
         }
     }
@@ -274,6 +287,36 @@ impl ProcessHost for ServerHost {
         self.persistence.note_news();
         logging::set_role(primary.is_some());
         self.shared.primary_changes.send_modify(|count| *count += 1);
+    }
+
+    #[inline]
+    fn has_lease(&self) -> bool {
+        self.shared.group.has_lease()
+    }
+
+    fn group(&self) -> GroupView {
+        self.persistence
+            .with_member(|member, keeper, now| member.view(keeper, now))
+            .unwrap_or_default()
+    }
+
+    fn ask_group(&mut self, client: ClientId, mut request: GroupRequest) -> Option<GroupAnswer> {
+        if let GroupRequest::Create { own, .. } = &mut request {
+            let port = self.config.announced_port().to_string();
+            own.extend(Address::parse(&self.config.link.announced_host, port.as_bytes()));
+        }
+        let client = i64::from(client).cast_unsigned();
+        self.persistence
+            .with_member(|member, keeper, now| member.request(client, request, keeper, now))?
+    }
+
+    fn take_group_answer(&mut self, client: ClientId) -> Option<GroupAnswer> {
+        self.persistence
+            .with_member(|member, _, _| member.take_answer(i64::from(client).cast_unsigned()))?
+    }
+
+    fn count_members_holding(&mut self, offset: EffectOffset) -> usize {
+        self.persistence.with_member(|member, _, _| member.count_holding(offset)).unwrap_or(0)
     }
 
     fn serve_while_busy(&mut self, engine: Busy<'_>) {

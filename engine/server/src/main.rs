@@ -10,6 +10,7 @@ mod connection;
 mod cycle_clock;
 mod dial;
 mod gate;
+mod group;
 mod host;
 mod info;
 mod listen;

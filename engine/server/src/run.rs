@@ -14,8 +14,8 @@ use crate::config::{Config, OnSignal};
 use crate::info::TICK;
 use crate::server::{Server, State, uptime};
 use crate::{
-    VERSION, cluster, listen, logging, memory, metrics, persistence, replication, service, system,
-    users,
+    VERSION, cluster, group, listen, logging, memory, metrics, persistence, replication, service,
+    system, users,
 };
 
 /// The pause between rounds of expiry or eviction, which leaves clients most of the time.
@@ -82,6 +82,8 @@ async fn serve(config: Config) -> Result<Infallible, Box<dyn Error>> {
 
     if config.is_cluster() {
         cluster::start(server, &config)?;
+    } else if config.is_member() {
+        group::start(server)?;
     }
     service::write_pid_file(&config);
     server.with_state(|state| state.engine.set_loading(false));

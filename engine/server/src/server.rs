@@ -15,6 +15,7 @@ use crate::busy_script::BusyScriptLock;
 use crate::cluster::{self, Bus};
 use crate::config::Config;
 use crate::gate::Gate;
+use crate::group::Group;
 use crate::host::ServerHost;
 use crate::listen::Listeners;
 use crate::replication::Transfers;
@@ -38,6 +39,7 @@ pub(crate) struct State {
 pub(crate) struct Shared {
     pub(crate) gate: Gate,
     pub(crate) bus: Bus,
+    pub(crate) group: Group,
     pub(crate) busy_script: BusyScriptLock,
     pub(crate) busy_poll: BusyPoll,
     pub(crate) listeners: Listeners,
@@ -104,6 +106,9 @@ impl Server {
         let databases = if config.is_cluster() { 1 } else { config.databases };
         let mut engine = Engine::new(databases, config.engine.clone());
         engine.set_loading(true);
+        if config.is_member() {
+            engine.join_group(config.group.name.clone());
+        }
         let host = ServerHost::new(config, shared);
         Box::leak(Box::new(Self { state: Mutex::new(State { engine, host }), shared }))
     }

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use amber_rdb::crc64;
 
-use crate::hex;
+use crate::{MemberMark, hex};
 pub(crate) use parse::{Line, MAX_ANNOTATION, Opening, Seal};
 
 /// How a frame's line starts. The digit is the version of the format.
@@ -26,6 +26,12 @@ pub const POSITION_FIELD: &str = "repl";
 pub const STEP_FIELD: &str = "step";
 /// The [`Identity`](amber_resp::Identity) that the data has from this frame on.
 pub const IDENTITY_FIELD: &str = "data";
+/// The [`EntryId`](crate::EntryId) of a frame that is an entry of a group's log.
+pub const ENTRY_FIELD: &str = "entry";
+/// In decimal, the index up to which a member knew the entries to be committed.
+pub const COMMIT_FIELD: &str = "commit";
+const MEMBER_FIELD: &str = "member";
+const AFTER_FIELD: &str = "after";
 /// In the last frame of a base of commands.
 pub(crate) const NEXT_FIELD: &str = "next";
 
@@ -90,9 +96,7 @@ impl Frame<'_> {
     pub fn line(&self, segment: SegmentId, commands: &[u8]) -> FrameLine {
         let mut line = FrameLine::begin(self, commands.len() as u64);
         for (name, value) in self.fields {
-            line.push_name(name.as_bytes());
-            line.push(value.as_bytes());
-            line.push(b" ");
+            line.push_field(name, value);
         }
         line.seal(segment, commands);
         line
@@ -115,6 +119,16 @@ impl FrameLine {
     /// `predecessor` is `None` only for a segment that starts a log or follows a new base which
     /// does not continue the old log.
     pub fn opening(segment: SegmentId, predecessor: Option<Predecessor>, time_ms: u64) -> Self {
+        Self::opening_with_mark(segment, predecessor, time_ms, None)
+    }
+
+    /// The same, for a segment that may be a member's.
+    pub fn opening_with_mark(
+        segment: SegmentId,
+        predecessor: Option<Predecessor>,
+        time_ms: u64,
+        mark: Option<MemberMark>,
+    ) -> Self {
         let mut line = Self::begin(&Frame { time_ms, ..Frame::default() }, 0);
         line.push_id(ID_FIELD, segment);
         if let Some(Predecessor { id, len }) = predecessor {
@@ -123,6 +137,11 @@ impl FrameLine {
             }
             line.push_name(PREVIOUS_LEN_FIELD);
             line.push_number(len);
+        }
+        if let Some(MemberMark { member, after, commit }) = mark {
+            line.push_field(MEMBER_FIELD, &format!("{member:016x}"));
+            line.push_field(AFTER_FIELD, &after.to_string());
+            line.push_field(COMMIT_FIELD, &commit.to_string());
         }
         line.seal(segment, &[]);
         line
@@ -153,6 +172,12 @@ impl FrameLine {
     fn push_id(&mut self, name: &[u8], id: SegmentId) {
         self.push_name(name);
         self.push_digits(id.0, 16);
+        self.push(b" ");
+    }
+
+    fn push_field(&mut self, name: &str, value: &str) {
+        self.push_name(name.as_bytes());
+        self.push(value.as_bytes());
         self.push(b" ");
     }
 

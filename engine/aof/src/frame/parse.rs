@@ -4,10 +4,11 @@ use amber_rdb::crc64;
 use amber_resp::{Identity, Position};
 
 use super::{
-    CHECK_DIGITS, FrameLine, ID_FIELD, IDENTITY_FIELD, LINE_END, NEXT_FIELD, POSITION_FIELD,
-    PREFIX, PREVIOUS_ID_FIELD, PREVIOUS_LEN_FIELD, Predecessor, STEP_FIELD, SUM_DIGITS, SegmentId,
+    AFTER_FIELD, CHECK_DIGITS, COMMIT_FIELD, ENTRY_FIELD, FrameLine, ID_FIELD, IDENTITY_FIELD,
+    LINE_END, MEMBER_FIELD, NEXT_FIELD, POSITION_FIELD, PREFIX, PREVIOUS_ID_FIELD,
+    PREVIOUS_LEN_FIELD, Predecessor, STEP_FIELD, SUM_DIGITS, SegmentId,
 };
-use crate::{BaseLabel, hex};
+use crate::{BaseLabel, EntryId, MemberMark, hex};
 
 /// Redis reads this much of a `#` line, its line end included, and takes the rest for a new line.
 pub(crate) const MAX_ANNOTATION: usize = 1023;
@@ -39,6 +40,7 @@ pub(crate) struct Opening {
     pub(crate) id: SegmentId,
     pub(crate) predecessor: Option<Predecessor>,
     pub(crate) time_ms: u64,
+    pub(crate) mark: Option<MemberMark>,
 }
 
 impl<'a> Line<'a> {
@@ -113,6 +115,22 @@ impl<'a> Line<'a> {
         str::from_utf8(self.field(STEP_FIELD.as_bytes())?).ok()?.parse().ok()
     }
 
+    pub(crate) fn entry(&self) -> Option<EntryId> {
+        EntryId::parse(self.field(ENTRY_FIELD.as_bytes())?)
+    }
+
+    pub(crate) fn commit(&self) -> Option<u64> {
+        str::from_utf8(self.field(COMMIT_FIELD.as_bytes())?).ok()?.parse().ok()
+    }
+
+    fn member_mark(&self) -> Option<MemberMark> {
+        Some(MemberMark {
+            member: hex::parse(self.field(MEMBER_FIELD.as_bytes())?)?,
+            after: EntryId::parse(self.field(AFTER_FIELD.as_bytes())?)?,
+            commit: self.commit()?,
+        })
+    }
+
     /// The identity of the segment that `frame`, a line and its commands, is intact in.
     pub(crate) fn identity(frame: &[u8]) -> Option<SegmentId> {
         let line = Line::parse(frame)?;
@@ -161,7 +179,7 @@ impl Opening {
         let predecessor = line.field(PREVIOUS_LEN_FIELD).and_then(hex::parse).map(|len| {
             Predecessor { id: line.field(PREVIOUS_ID_FIELD).and_then(SegmentId::parse), len }
         });
-        Some(Self { id, predecessor, time_ms: line.time_ms })
+        Some(Self { id, predecessor, time_ms: line.time_ms, mark: line.member_mark() })
     }
 
     /// The version of an opening line that a later release wrote.

@@ -10,7 +10,7 @@ mod reader;
 pub(crate) mod salvage;
 mod tail;
 mod walker;
-mod window;
+pub(crate) mod window;
 
 use amber_disk::{Access, Disk, DiskError, File};
 
@@ -21,6 +21,7 @@ pub use ahead::scan_ahead;
 use chain::Break;
 use file::{Finding, Job};
 use plan::{Plan, Planned};
+pub(crate) use reader::read_content;
 pub use tail::Tail;
 
 /// Receives the content of a log, in order. What it was given stands unless the verdict is damage.

@@ -1,5 +1,7 @@
 //! Reads one file forwards, up to its end or its first fault.
 
+use std::path::{Path, PathBuf};
+
 use amber_disk::File;
 
 use super::walker::Walker;
@@ -249,6 +251,7 @@ impl Reader {
         let line = annotation::take(bytes).ok_or(short(offset, Fault::CutAnnotation, None))?;
         if let Some(time_ms) = annotation::timestamp(line) {
             cursor.time_ms = Some(time_ms);
+        } else if cursor.is_framed && line.starts_with(b"#G ") {
         } else if let (0, Some(version)) = (offset, Opening::later_version(line)) {
             return refuse(Fault::FrameVersion(version));
         } else if self.id.is_some() || Line::parse_with_any_prefix(line).is_some() {
@@ -259,6 +262,22 @@ impl Reader {
         cursor.offset += line.len() as u64;
         Ok(())
     }
+}
+
+/// The commands of what is to be a frame's content. `None` if that frame would not be read back.
+pub(crate) fn read_content<'a>(path: &'a Path, content: &'a [u8]) -> Option<Run<'a>> {
+    let report = FileReport::new(PathBuf::new(), Role::Segment, 0);
+    let reader = Reader::new(report, Some(SegmentId::new(0)));
+    let mut cursor = Cursor { is_framed: true, ..Cursor::default() };
+    let mut run = Run::new(path);
+    while let rest @ [first, ..] = &content[cursor.offset as usize..] {
+        let read = match first {
+            b'*' => reader.read_transaction(rest, &mut cursor, &mut run),
+            _ => reader.read_annotation(rest, &mut cursor),
+        };
+        read.ok()?;
+    }
+    Some(run)
 }
 
 #[inline]

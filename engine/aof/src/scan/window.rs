@@ -3,7 +3,7 @@
 use amber_disk::{File, Result};
 use memchr::memmem::Finder;
 
-pub(super) struct Window<'f> {
+pub(crate) struct Window<'f> {
     file: &'f dyn File,
     /// Nothing at or past this offset is read.
     end: u64,
@@ -16,10 +16,10 @@ pub(super) struct Window<'f> {
 
 impl<'f> Window<'f> {
     /// Small enough to stay in the processor's cache between reading, summing and parsing.
-    pub(super) const SEQUENTIAL: usize = 256 << 10;
+    pub(crate) const SEQUENTIAL: usize = 256 << 10;
     pub(super) const SCATTERED: usize = 8 << 10;
 
-    pub(super) fn new(file: &'f dyn File, end: u64, read_size: usize) -> Self {
+    pub(crate) fn new(file: &'f dyn File, end: u64, read_size: usize) -> Self {
         Self { file, end, read_size, buffer: Vec::new(), start: 0, filled: 0, bytes_read: 0 }
     }
 
@@ -32,7 +32,7 @@ impl<'f> Window<'f> {
     }
 
     /// The bytes from `offset` on: at least `want` of them, unless the end comes first.
-    pub(super) fn at(&mut self, offset: u64, want: usize) -> Result<&[u8]> {
+    pub(crate) fn at(&mut self, offset: u64, want: usize) -> Result<&[u8]> {
         let left = usize::try_from(self.end.saturating_sub(offset)).unwrap_or(usize::MAX);
         if left == 0 {
             return Ok(&[]);

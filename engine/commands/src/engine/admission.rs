@@ -58,6 +58,9 @@ pub(super) fn admit(cx: &mut Context<'_>, command: &'static Command, args: Args<
     if !command.is(Flags::STALE) {
         cx.shared.refuse_if_stale()?;
     }
+    if let Some(group) = &cx.shared.group {
+        group.admit(command)?;
+    }
     if cx.shared.is_loading && !command.is(Flags::LOADING) {
         return Err(Error::LOADING);
     }
@@ -103,6 +106,8 @@ pub(super) fn postpone(cx: &mut Context<'_>, args: Args<'_>) -> bool {
     }
     let has_handover = cx.shared.replication.handover().is_some();
     let covers_all = cx.shared.pause.covers_all(cx.shared.now.uptime, has_handover);
+    let covers_all =
+        covers_all || cx.shared.group.as_ref().is_some_and(|group| group.holds_back(cx.command));
     // No pause can end while a script is busy, so `SCRIPT KILL` must get through.
     cx.origin == Origin::Client
         && !cx.shared.scripts.is_busy()

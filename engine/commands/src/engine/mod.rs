@@ -5,6 +5,7 @@ mod backpressure;
 mod busy;
 mod cluster;
 mod dispatch;
+mod group;
 mod reclaim;
 pub(crate) mod replay;
 mod replication;
@@ -173,6 +174,7 @@ impl Engine {
                 output_limit: Default::default(),
                 queued_bytes: 0,
                 wants_snapshot: None,
+                is_member: false,
                 is_muted: false,
                 awaits_log: None,
             };
@@ -188,6 +190,7 @@ impl Engine {
             queued_bytes: session.queued_bytes(),
             wants_snapshot: syncing.map(|replica| replica.handshake),
             is_muted: replica.is_some_and(|replica| replica.stage == Stage::Loading),
+            is_member: session.is_member,
             awaits_log: session.awaits_log,
         }
     }

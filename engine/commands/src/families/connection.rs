@@ -115,7 +115,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn describe_server(cx: &mut Context<'_>) {
     let mode = if cx.shared.cluster.is_some() { "cluster" } else { "standalone" };
-    let role = if cx.shared.replication.is_replica() { "replica" } else { "master" };
+    let role = if cx.shared.follows() { "replica" } else { "master" };
     let reply = &mut *cx.reply;
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| reply.bulk(text));

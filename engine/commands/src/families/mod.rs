@@ -13,6 +13,7 @@ mod cuckoo;
 mod expiry_time;
 mod functions;
 mod geo;
+mod group;
 mod hashes;
 mod hyperloglog;
 mod json;
@@ -58,6 +59,7 @@ pub(crate) fn all() -> Vec<Family> {
         count_min::family,
         cuckoo::family,
         geo::family,
+        group::family,
         hyperloglog::family,
         hashes::family,
         functions::family,

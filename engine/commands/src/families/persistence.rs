@@ -55,7 +55,7 @@ fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let is_under_way = cx.shared.replication.is_shutting_down();
+    let is_under_way = cx.shared.is_shutting_down();
     let (mut how, mut is_urgent) = (Shutdown::default(), false);
     for arg in &args[1..] {
         match Keyword::new(arg).as_bytes() {
@@ -65,6 +65,7 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             b"NOW" => is_urgent = true,
             b"ABORT" if args.len() == 2 && is_under_way => {
                 cx.shared.replication.abort_shutdown();
+                cx.shared.group.iter_mut().for_each(|group| group.shutdown = None);
                 cx.shared.waiters.note_log_news();
                 cx.audit_command(args);
                 cx.reply.ok();
@@ -102,7 +103,7 @@ fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let wants_local = args::int_in(args[1], 0..=1)? == 1;
     let replicas = args::count(args[2])?;
     let deadline = args::deadline_in_millis(args[3], cx.shared.now)?;
-    if cx.shared.replication.is_replica() {
+    if cx.shared.follows() {
         return Err(Error::fixed("ERR WAITAOF cannot be used with replica instances."));
     }
     let synced = cx.host.synced();
@@ -113,6 +114,7 @@ fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let is_synced = matches!(synced, Synced::UpTo(offset) if offset >= cx.session.write_offset);
     let count = cx.shared.replication.replicas().count_synced(cx.session.feed_offset);
+    let count = count + cx.host.count_members_holding(cx.session.write_offset);
     let is_met = (is_synced || !wants_local) && count >= replicas;
     if is_met || !cx.block(args, Wait::Log, deadline) {
         cx.reply.array(2);

@@ -1,8 +1,9 @@
 //! The process, and its connections to clients and other servers.
 
+use amber_replication::group::{GroupAnswer, GroupRequest, GroupView};
 use amber_resp::EffectOffset;
 
-use crate::{Address, Busy, EngineData, Error, Shutdown};
+use crate::{Address, Busy, ClientId, EngineData, Error, Shutdown};
 
 pub trait ProcessHost {
     /// Returns only if it fails.
@@ -21,6 +22,29 @@ pub trait ProcessHost {
 
     /// The server has another primary, or none. Whatever link there was has to go.
     fn primary_changed(&mut self, _primary: Option<&Address>) {}
+
+    /// Whether this member leads its group, and no other can for now.
+    fn has_lease(&self) -> bool {
+        false
+    }
+
+    fn group(&self) -> GroupView {
+        GroupView::default()
+    }
+
+    /// With `None` the client has to wait for [`Self::take_group_answer`], as it would for the log.
+    fn ask_group(&mut self, _client: ClientId, _request: GroupRequest) -> Option<GroupAnswer> {
+        Some(Err(Error::OFFLINE.text().into()))
+    }
+
+    fn take_group_answer(&mut self, _client: ClientId) -> Option<GroupAnswer> {
+        None
+    }
+
+    /// How many other members have synced the effects up to there.
+    fn count_members_holding(&mut self, _offset: EffectOffset) -> usize {
+        0
+    }
 
     /// Lets other clients in for a moment, while a script runs for long.
     fn serve_while_busy(&mut self, _engine: Busy<'_>) {}

@@ -8,6 +8,7 @@ mod dump;
 mod fingerprint;
 mod fitness;
 mod log;
+pub(crate) mod member;
 mod origin;
 mod preloaded;
 mod sealed;
@@ -31,7 +32,7 @@ pub(crate) use preloaded::{PreloadRecord, PreloadStage, Recorded, move_data_asid
 
 /// A file that is still being written is called `temp-TAG.KIND`, with a hexadecimal or decimal tag.
 const DRAFT_PREFIX: &str = "temp-";
-const DRAFT_KINDS: [&str; 5] = ["rdb", "aof", "origin", "copy", "fitness"];
+const DRAFT_KINDS: [&str; 6] = ["rdb", "aof", "origin", "copy", "fitness", "member"];
 
 pub(crate) fn draft_path(folder: &Path, tag: impl std::fmt::Display, kind: &str) -> PathBuf {
     debug_assert!(DRAFT_KINDS.contains(&kind));

@@ -3,6 +3,7 @@
 mod backup;
 mod history;
 mod identity;
+mod member;
 mod order;
 mod replay_time;
 mod schedule;
@@ -13,19 +14,22 @@ mod watch;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use amber_aof::MemberLog;
 use amber_disk::DiskError;
 use amber_resp::Position;
 use amber_time::{Now, Uptime};
 
 use crate::EffectOffset;
 use crate::folder::{Archived, BackupFolder, DumpFile, LogFolder};
+use crate::harm::Harm;
 use crate::job::{DiskJob, Done, JobResult};
-use crate::log::{ClockSteps, Log};
+use crate::log::{ClockSteps, Entries, Log};
 use crate::{Dataset, Settings, SyncPolicy};
 use backup::Backup;
 pub(crate) use backup::BackupStep;
 pub use backup::{BackupError, BackupState, BackupStatus};
 use history::History;
+pub use member::{FoundMember, LogReload};
 pub use order::Order;
 pub(crate) use replay_time::ReplayTime;
 pub use schedule::Attempts;
@@ -124,6 +128,7 @@ pub struct Keeper {
     watch: Watch,
     scrubs: Scrubs,
     backup: Backup,
+    found_member_log: Option<MemberLog>,
     /// Drafts that will not be published.
     litter: Vec<PathBuf>,
     discarding: bool,
@@ -159,6 +164,7 @@ impl Keeper {
             history: History::default(),
             watch: Watch::default(),
             scrubs: Scrubs::new(now),
+            found_member_log: None,
             litter: Vec::new(),
             discarding: false,
             is_doing_chore: false,
@@ -248,14 +254,23 @@ impl Keeper {
         self.log.position
     }
 
+    /// A member's replicas do not resume after its restart, as its frames are the group's.
+    pub(crate) fn logs_positions(&self) -> bool {
+        self.mode == Mode::On && self.log.entries().is_none()
+    }
+
     pub fn progress(&self) -> Progress {
         let no_base = self.watch.failure();
         let unwritable = self.log.trouble.as_ref().map(|trouble| trouble.cause.clone());
+        let entries = self.log.entries();
+        let released = self.log.released.min(self.watch.release_limit());
         Progress {
-            released: self.log.released.min(self.watch.release_limit()),
+            released: entries.map_or(released, Entries::released),
             durable: (self.mode == Mode::On).then_some(self.log.synced),
             trouble: no_base.map(Arc::from).or(unwritable),
-            stuck: no_base.is_some() || self.log.is_stuck(),
+            stuck: no_base.is_some()
+                || self.log.is_stuck()
+                || entries.is_some_and(Entries::has_lost_effects),
         }
     }
 
@@ -328,6 +343,8 @@ impl Keeper {
     pub fn next_log_job(&mut self, now: Now) -> Option<DiskJob> {
         // A base that is being published may be about to list the segment that a close would remove.
         let may_switch = !self.rewrite.as_ref().is_some_and(Task::is_publishing);
+        // A look or a scrub would take a segment that is cut short for a harmed one.
+        let may_switch = may_switch && !(self.log.is_branch_next() && self.is_reading_log());
         self.next_sync(now)
             .or_else(|| self.log.next_write(&self.settings, now, true))
             .or_else(|| may_switch.then(|| self.log.next_switch(&self.folder, now))?)
@@ -395,6 +412,22 @@ impl Keeper {
                 self.cut_failed(id, error, now);
             }
             JobResult::Closed(result) => result.map(|()| self.log.finish_close())?,
+            JobResult::Stepped(Ok(branched)) => {
+                if branched.is_some() {
+                    self.segments += 1;
+                    // Its plan may have what was discarded.
+                    self.scrubs.end_log();
+                }
+                self.log.finish_step(branched, now);
+            }
+            JobResult::Stepped(Err(failure)) => {
+                let error = failure.survive()?;
+                // No look is made while a branch is due.
+                if self.mode == Mode::On && self.log.is_branch_next() && error.is_not_found() {
+                    self.mend(&Harm::Missing(error.path.clone()));
+                }
+                self.log.fail_step(error, now);
+            }
             JobResult::DumpPublished(result) => {
                 self.end(SnapshotKind::Save, result.map_err(Into::into), now);
             }

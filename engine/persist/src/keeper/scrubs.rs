@@ -139,7 +139,7 @@ impl Scrubs {
         self.was_turn_of_log
     }
 
-    fn end_log(&mut self) {
+    pub(super) fn end_log(&mut self) {
         self.log.is_under_way = false;
         self.log.reading = None;
         self.is_reading_suspect = false;

@@ -12,6 +12,7 @@ use super::order::{Order, SnapshotFormat};
 use super::{Keeper, Mode};
 use crate::folder::{Archived, BaseDraft, DumpFile, LogFolder, LogRelation, Trim};
 use crate::job::{DiskJob, Failure, JobResult};
+use crate::log::Entries;
 use crate::{Dataset, EffectOffset, SnapshotError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,10 @@ pub enum NotNow {
     LogStuck,
     #[error("the data folder cannot be locked again; the server's log has the cause")]
     NoLock,
+    #[error("the server has stopped leading its group; try again")]
+    Deposed,
+    #[error("this member has entries that are not committed yet; try again")]
+    Uncommitted,
 }
 
 pub(super) struct Task {
@@ -56,6 +61,8 @@ enum Purpose {
 }
 
 enum Stage {
+    /// A follower's log has been cut, and its data has yet to come that far.
+    Unforked(Order),
     Writing,
     Written(PathBuf),
     Publishing,
@@ -102,6 +109,7 @@ impl Keeper {
         // A new log must hold all that the dump holds, so no dump may be cut after its base.
         let is_harmless = self.mode == Mode::On || self.is_writing_backup_base();
         self.make_way(kind == SnapshotKind::Save && !in_background && is_harmless)?;
+        self.require_committable(kind, in_background)?;
         let (order, purpose) = match kind {
             SnapshotKind::Save => {
                 let (id, folder) = (self.draw_id(), self.folder.data_folder.clone());
@@ -130,6 +138,32 @@ impl Keeper {
         };
         self.take_up(&order, purpose, in_background, now);
         Ok(order)
+    }
+
+    /// Keeps the order of a rewrite that has just begun, if the data lacks entries from before its
+    /// cut. Tells whether it did: [`Self::take_reached_base`] then gives it back.
+    pub(crate) fn hold_back_base(&mut self, order: &Order) -> bool {
+        let is_early = self.log.entries().is_some_and(|entries| !entries.is_data_at_cut());
+        let task = self.rewrite.as_mut().filter(|task| is_early && task.id == order.id);
+        task.map(|task| task.stage = Stage::Unforked(order.clone())).is_some()
+    }
+
+    pub(super) fn has_unforked_base(&self) -> bool {
+        self.rewrite.as_ref().is_some_and(|task| matches!(task.stage, Stage::Unforked(_)))
+    }
+
+    /// Whether a follower's data has reached the cut of its rewrite, and the policy must catch up.
+    pub fn has_reached_base(&self) -> bool {
+        self.has_unforked_base() && self.log.entries().is_some_and(Entries::is_data_at_cut)
+    }
+
+    pub(crate) fn take_reached_base(&mut self) -> Option<Order> {
+        let has_reached = self.has_reached_base();
+        let task = self.rewrite.as_mut().filter(|_| has_reached)?;
+        let Stage::Unforked(order) = mem::replace(&mut task.stage, Stage::Writing) else {
+            return None;
+        };
+        Some(order)
     }
 
     pub(super) fn order_base_of(&mut self, data: &mut dyn Dataset, now: Now) -> Order {
@@ -175,6 +209,8 @@ impl Keeper {
             Err(NotNow::LogStuck)
         } else if !self.watch.has_lock() {
             Err(NotNow::NoLock)
+        } else if self.is_deposed() {
+            Err(NotNow::Deposed)
         } else {
             Ok(())
         }
@@ -257,11 +293,22 @@ impl Keeper {
         }
     }
 
-    /// Has a background save begin again later, so that a rewrite need not wait for it.
-    pub(super) fn postpone_background_save(&mut self) {
-        if self.save.as_ref().is_some_and(|task| task.in_background && !task.is_publishing()) {
-            self.abort(SnapshotKind::Save);
-            self.schedule(SnapshotKind::Save);
+    /// Has a background snapshot begin again later, unless it is being published.
+    pub(super) fn postpone(&mut self, kind: SnapshotKind) {
+        let is_for_backup = kind == SnapshotKind::Rewrite && self.is_writing_backup_base();
+        if self.task(kind).as_ref().is_some_and(|task| task.in_background && !task.is_publishing())
+        {
+            self.abort(kind);
+            self.attempts_mut(kind).scheduled |= !is_for_backup;
+        }
+    }
+
+    /// Ends a snapshot that a command waits for, unless it is being published.
+    pub(super) fn fail_in_foreground(&mut self, kind: SnapshotKind, cause: NotNow) {
+        if self.task(kind).as_ref().is_some_and(|task| !task.in_background && !task.is_publishing())
+        {
+            self.abort(kind);
+            self.attempts_mut(kind).error = Some(cause.into());
         }
     }
 
@@ -330,7 +377,7 @@ impl Keeper {
         let task = self.save.as_mut().filter(|task| task.is_written())?;
         let Purpose::Dump { cut, replay_time, .. } = task.purpose else { return None };
         match cut {
-            Some(cut) if self.log.synced >= cut => {}
+            Some(_) if self.log.has_secured_dump_cut() => {}
             Some(_) if self.log.is_stuck() || self.log.segment().is_none() => {
                 self.end(SnapshotKind::Save, Err(NotNow::LogStuck.into()), now);
                 return self.choose_chore(now);
@@ -347,7 +394,8 @@ impl Keeper {
     }
 
     pub(super) fn next_base_publication(&mut self, now: Now) -> Option<DiskJob> {
-        let task = self.rewrite.as_mut().filter(|_| self.log.is_settled())?;
+        let is_committed = self.log.entries().is_none_or(Entries::is_cut_committed);
+        let task = self.rewrite.as_mut().filter(|_| self.log.is_settled() && is_committed)?;
         let new_log = (task.purpose != Purpose::Rebase).then(|| SegmentId::new(task.id));
         let draft = BaseDraft { path: task.start_publishing()?, is_rdb: task.is_rdb };
         let (dump, folder, trim) = (self.dump(), self.folder.clone(), self.trim(0, now));

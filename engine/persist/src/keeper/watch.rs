@@ -13,6 +13,7 @@ use crate::EffectOffset;
 use crate::folder::{LiveSegment, Modifications};
 use crate::harm::{Harm, Unsound};
 use crate::job::{DiskJob, JobResult};
+use crate::log::Segment;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const MAX_SCRUBBED_AT_SHUTDOWN: u64 = 32 << 20;
@@ -173,7 +174,7 @@ impl Keeper {
             return None;
         }
         self.watch.looked_at = Some(now.uptime);
-        let live = self.log.segment().filter(|_| self.mode == Mode::On).map(|segment| {
+        let live = self.watched_segment().map(|segment| {
             let seen = self.watch.seen.filter(|seen| seen.id == segment.id);
             let new_frames = seen.map_or(0, |seen| seen.len)..segment.len;
             LiveSegment { id: segment.id, new_frames, max_size: segment.max_size }
@@ -192,8 +193,15 @@ impl Keeper {
 
     /// The segment of a log that is on, and how much has been written to it.
     pub(super) fn live_segment(&self) -> Option<(SegmentId, u64)> {
-        let segment = self.log.segment().filter(|_| self.mode == Mode::On)?;
-        Some((segment.id, segment.len))
+        self.watched_segment().map(|segment| (segment.id, segment.len))
+    }
+
+    fn watched_segment(&self) -> Option<&Segment> {
+        self.log.segment().filter(|_| self.mode == Mode::On && !self.log.is_branch_next())
+    }
+
+    pub(super) fn is_reading_log(&self) -> bool {
+        self.watch.is_inspecting
     }
 
     pub(super) fn finish_look(&mut self, looked: Looked) {
@@ -270,7 +278,7 @@ impl Keeper {
         self.watch.lost_log =
             Some(LostLog::Harmed { released: self.log.released, has_failed: false });
         self.mode = Mode::Starting;
-        self.postpone_background_save();
+        self.postpone(SnapshotKind::Save);
         self.abort(SnapshotKind::Rewrite);
         self.log.abandon();
         self.schedule(SnapshotKind::Rewrite);

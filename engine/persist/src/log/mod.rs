@@ -1,6 +1,8 @@
 //! Commit, reply release and rotation.
 
 mod copy;
+mod entries;
+mod member;
 mod segment;
 mod stamps;
 
@@ -9,7 +11,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use amber_aof::SegmentId;
+use amber_aof::{EntryPlace, MemberMark, SegmentId};
 use amber_disk::DiskError;
 use amber_resp::{Identity, Position};
 use amber_time::{Now, Uptime};
@@ -19,6 +21,11 @@ use crate::folder::LogFolder;
 use crate::job::{DiskJob, Failure, JobResult};
 use crate::{Dataset, Settings, SyncPolicy, Taken};
 pub(crate) use copy::{Commit, EffectCopy};
+pub(crate) use entries::Entries;
+use entries::Staged;
+pub use member::Ticket;
+use member::Tickets;
+pub(crate) use member::{Branched, MemberStep};
 use segment::{Batch, Heading, Room};
 pub(crate) use segment::{Segment, Write, Written};
 pub use stamps::ClockSteps;
@@ -32,6 +39,8 @@ const SYNC_AFTER_BYTES: u64 = 8 << 20;
 const HOLD_AFTER: Duration = Duration::from_secs(2);
 /// After this long without writes, an empty frame records the last sync.
 const CONFIRM_AFTER: Duration = Duration::from_secs(1);
+/// After this long without entries, an empty frame records the commit index.
+const RECORD_COMMIT_AFTER: Duration = Duration::from_millis(5);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// A buffer that one large value has stretched beyond this is not kept.
 const MAX_SPARE: usize = 4 << 20;
@@ -39,10 +48,13 @@ const MAX_SPARE: usize = 4 << 20;
 enum Item {
     Batch(Batch),
     /// What follows goes to a new segment: the next of this log, or, if none is open, the first of a new one.
-    Cut(SegmentId),
-    Close,
+    Cut(SegmentId, Option<MemberMark>),
+    /// With a member's commit index.
+    Close(Option<u64>),
     /// A close of a log whose files are harmed, which vouches for nothing.
     Abandon,
+    /// Unlike a cut it cannot be given up, so it is tried until it succeeds.
+    Step(MemberStep),
 }
 
 /// Why new writes are refused.
@@ -59,6 +71,8 @@ struct DumpCut {
     offset: EffectOffset,
     /// The segment, and where its last commands before the cut end, as far as they are written.
     place: Option<(SegmentId, u64)>,
+    /// In a member's log: the last entry that the dump has, once that is known.
+    index: Option<u64>,
 }
 
 /// A sync under way.
@@ -66,6 +80,7 @@ struct Syncing {
     offset: EffectOffset,
     segment_len: u64,
     oldest_write: Option<Uptime>,
+    ticket: Ticket,
 }
 
 #[derive(Default)]
@@ -102,6 +117,9 @@ pub(crate) struct Log {
     /// How many writes have had their replies held for a slow sync under `everysec`.
     pub(crate) delays: u64,
     dump_cut: Option<DumpCut>,
+    /// `Some` while it is a group's Raft log.
+    entries: Option<Entries>,
+    tickets: Tickets,
     spare: Vec<u8>,
     scratch: Vec<u8>,
     /// The memory of the buffers that the write under way has taken.
@@ -160,6 +178,11 @@ impl Log {
         if let Some(copy) = self.copy.as_mut().filter(|_| !self.spare.is_empty()) {
             copy.push(&self.spare, last_db);
         }
+        if self.entries.is_some() {
+            self.db = last_db;
+            self.stage_effects(db, end);
+            return end;
+        }
         // A rewrite with the log off keeps a segment open, which the writes meanwhile need not reach.
         let position = position.filter(|_| self.is_recording);
         let has_moved = mem::replace(&mut self.position, position) != position;
@@ -206,12 +229,16 @@ impl Log {
     }
 
     pub(crate) fn cut(&mut self, next: SegmentId) {
-        self.queue.push_back(Item::Cut(next));
+        match self.entries {
+            Some(_) => self.stage_cut(Staged::Cut(next)),
+            None => self.queue.push_back(Item::Cut(next, None)),
+        }
         self.position = None;
     }
 
     pub(crate) fn close(&mut self) {
-        self.queue.push_back(Item::Close);
+        let commit = self.entries.as_ref().and_then(Entries::unrecorded_commit);
+        self.queue.push_back(Item::Close(commit));
     }
 
     pub(crate) fn abandon(&mut self) {
@@ -220,14 +247,25 @@ impl Log {
 
     /// Has a frame end at `offset`, the end of all that is queued.
     pub(crate) fn mark_dump_cut(&mut self, offset: EffectOffset) {
-        self.dump_cut = Some(DumpCut { offset, place: None });
+        self.dump_cut = Some(DumpCut { offset, place: None, index: None });
+        self.stage_cut(Staged::DumpCut);
         self.follow_dump_cut();
     }
 
     fn follow_dump_cut(&mut self) {
-        if let Some(cut) = self.dump_cut.as_mut().filter(|cut| self.written <= cut.offset) {
+        if self.entries.is_some() {
+            self.follow_dump_cut_among_entries();
+        } else if let Some(cut) = self.dump_cut.as_mut().filter(|cut| self.written <= cut.offset) {
             cut.place = self.segment.as_ref().map(|segment| (segment.id, segment.commands_end));
         }
+    }
+
+    /// Whether a crash can take back nothing that the dump has.
+    pub(crate) fn has_secured_dump_cut(&self) -> bool {
+        self.dump_cut.is_some_and(|cut| match &self.entries {
+            Some(entries) => cut.index.is_some_and(|index| entries.is_settled(index)),
+            None => self.synced >= cut.offset,
+        })
     }
 
     /// The segment and the offset in it of the dump's cut, once the log is synced that far.
@@ -267,7 +305,8 @@ impl Log {
     pub(crate) fn buffer_bytes(&self) -> usize {
         let queued = self.queue.iter().filter_map(Item::batch).map(|batch| &batch.commands);
         let held: usize = queued.chain([&self.spare, &self.scratch]).map(Vec::capacity).sum();
-        held + self.lent_bytes + self.copied_bytes()
+        let staged = self.entries.as_ref().map_or(0, Entries::staged_bytes);
+        held + staged + self.lent_bytes + self.copied_bytes()
     }
 
     pub(crate) fn has_queued(&self) -> bool {
@@ -343,20 +382,30 @@ impl Log {
         }
         let is_idle = self.queue.is_empty();
         let confirms = is_idle && segment.can_confirm() && waited(self.last_write, CONFIRM_AFTER);
+        let commit = self.entries.as_ref().filter(|_| is_idle).and_then(Entries::unrecorded_commit);
+        let records_commit = commit.is_some() && waited(self.last_write, RECORD_COMMIT_AFTER);
         let is_due = match self.trouble {
             Some(_) => is_idle && may_retry,
-            None => confirms || self.stamps.has_unrecorded_step(),
+            None => confirms || records_commit || self.stamps.has_unrecorded_step(),
         };
-        (idle_work && is_due).then(|| Batch { db: self.db, end: self.written, ..Batch::default() })
+        let empty = || Batch { db: self.db, end: self.written, commit, ..Batch::default() };
+        (idle_work && is_due).then(empty)
     }
 
     /// Nothing is promised for effects while no log is open, or when one that cannot take them is
     /// being turned off.
     fn drop_unwritable(&mut self) {
-        let closing = || self.queue.iter().any(|item| matches!(item, Item::Close | Item::Abandon));
+        let closing =
+            || self.queue.iter().any(|item| matches!(item, Item::Close(_) | Item::Abandon));
         if self.segment.is_none() || (self.is_stuck() && closing()) {
-            while let Some(Item::Batch(batch)) = self.queue.front() {
+            loop {
+                if self.drop_needless_step() {
+                    continue;
+                }
+                let Some(Item::Batch(batch)) = self.queue.front() else { break };
                 self.released = batch.end;
+                // The base of the next log has it, or else no log ever counts as having it.
+                self.tickets.note_written(batch.entry.map(|(_, ticket)| ticket));
                 self.stamps.owe_step(batch.step_ms());
                 // A sync or a cut of an open log must not vouch for what it never got.
                 if self.segment.is_none() {
@@ -379,6 +428,20 @@ impl Log {
         let has_commands = !batch.commands.is_empty();
         match result {
             Ok(end) => {
+                if let Some(entries) = &mut self.entries {
+                    let Segment { id, len: offset, commands_end, .. } = *segment;
+                    if let Some((entry, _)) = batch.entry {
+                        let index = entry.index;
+                        entries.note_written(EntryPlace {
+                            index,
+                            segment: id,
+                            offset,
+                            commands_end,
+                        });
+                    }
+                    entries.note_recorded(batch.commit.unwrap_or(0));
+                }
+                self.tickets.note_written(batch.entry.map(|(_, ticket)| ticket));
                 if let Some(end) = end {
                     if has_commands {
                         segment.unconfirmed = Some(end);
@@ -389,11 +452,13 @@ impl Log {
                 }
                 if has_commands {
                     segment.commands_end = segment.len;
-                    self.written = batch.end;
+                    self.written = self.written.max(batch.end);
+                    self.recycle(batch.commands);
+                }
+                if has_commands || batch.entry.is_some() {
                     self.last_write = now.uptime;
                     self.follow_dump_cut();
                     self.dirty_since.get_or_insert(now.uptime);
-                    self.recycle(batch.commands);
                 }
                 if batch.identity.is_some() {
                     self.has_unsynced_identity = true;
@@ -405,7 +470,7 @@ impl Log {
                     u64::from(policy == SyncPolicy::EverySecond && self.released < self.written);
             }
             Err(error) => {
-                let is_owed = has_commands || batch.identity.is_some();
+                let is_owed = has_commands || batch.identity.is_some() || batch.entry.is_some();
                 if is_owed {
                     self.queue.push_front(Item::Batch(batch));
                 } else {
@@ -453,20 +518,26 @@ impl Log {
             }
             SyncPolicy::Never => false,
         };
-        if !due || self.syncing.is_some() || self.switching {
+        // Entries are written one by one, and one sync is to cover all that have come.
+        let is_entry_next =
+            matches!(self.queue.front(), Some(Item::Batch(Batch { entry: Some(_), .. })));
+        let gathers =
+            is_entry_next && !self.is_stuck() && segment.len - segment.synced < SYNC_AFTER_BYTES;
+        if !due || gathers || self.syncing.is_some() || self.switching {
             return None;
         }
         let oldest_write = self.dirty_since.take();
         self.has_unsynced_identity = false;
-        self.syncing =
-            Some(Syncing { offset: self.written, segment_len: segment.len, oldest_write });
+        let (segment_len, ticket) = (segment.len, self.tickets.written());
+        self.syncing = Some(Syncing { offset: self.written, segment_len, oldest_write, ticket });
         Some(DiskJob::sync(segment.file.clone()))
     }
 
     pub(crate) fn finish_sync(&mut self) {
         let sync = self.syncing.take().expect("a sync was under way");
         let segment = self.segment.as_mut().expect("a segment stays open while it is synced");
-        self.synced = sync.offset;
+        self.synced = self.synced.max(sync.offset);
+        self.tickets.note_stored(sync.ticket);
         segment.synced = sync.segment_len;
     }
 
@@ -480,27 +551,39 @@ impl Log {
             return None;
         }
         let time_ms = self.stamps.stamp(now);
+        if let Some(Item::Step(step)) = self.queue.front() {
+            return self.begin_step(step.clone(), folder, time_ms, now);
+        }
         let item = self.queue.pop_front()?;
         // A closing frame records a step. A new log has no earlier frame to have stepped from.
-        let goes_on = matches!(item, Item::Cut(_)) && self.segment.is_some();
+        let goes_on = matches!(item, Item::Cut(..)) && self.segment.is_some();
         let step_ms = if goes_on { None } else { self.stamps.take_step() };
         let folder = folder.clone();
         let old = self.segment.clone();
         let db = self.db;
+        // A log that was stuck may still have entries that were to be discarded.
+        let commit = if let (Item::Close(commit), false) = (&item, self.is_stuck()) {
+            *commit
+        } else {
+            None
+        };
         self.switching = true;
         Some(match (item, old) {
-            (Item::Cut(id), Some(old)) => DiskJob::new(move || {
+            (Item::Cut(id, mark), Some(old)) => DiskJob::new(move || {
                 JobResult::Opened(
                     id,
-                    old.finish().and_then(|last| folder.continue_in(id, last, time_ms)),
+                    old.finish().and_then(|last| folder.continue_in(id, last, time_ms, mark)),
                 )
             }),
-            (Item::Cut(id), None) => DiskJob::new(move || {
-                JobResult::Opened(id, folder.draft_segment(id, time_ms).map_err(Failure::Harmless))
+            (Item::Cut(id, mark), None) => DiskJob::new(move || {
+                JobResult::Opened(
+                    id,
+                    folder.draft_segment(id, time_ms, mark).map_err(Failure::Harmless),
+                )
             }),
             (Item::Abandon, old) => DiskJob::new(move || {
                 // Whatever of it still reaches the disk may help, if the new log never does.
-                if let Some(Err(error)) = old.map(|old| old.close(time_ms, step_ms, db)) {
+                if let Some(Err(error)) = old.map(|old| old.close(time_ms, step_ms, db, commit)) {
                     tracing::warn!("The harmed log could not be closed: {error}");
                 }
                 folder.abandon();
@@ -509,7 +592,7 @@ impl Log {
             (_, old) => DiskJob::new(move || {
                 JobResult::Closed(match old {
                     Some(old) if old.listed => {
-                        old.close(time_ms, step_ms, db).map(|()| folder.note_superseded())
+                        old.close(time_ms, step_ms, db, commit).map(|()| folder.note_superseded())
                     }
                     Some(old) => {
                         folder.discard(old.file.path());
@@ -524,9 +607,11 @@ impl Log {
     /// With `None` the cut has failed, and the old segment goes on.
     pub(crate) fn finish_cut(&mut self, next: Option<Segment>) {
         self.switching = false;
-        if next.is_some() {
+        if let Some(next) = next {
             self.closed_size = self.size();
-            self.segment = next;
+            self.change_entries(|entries| next.mark.map(|mark| entries.note_opened(mark)));
+            self.segment = Some(next);
+            self.tickets.note_stored(self.tickets.written());
             self.synced = self.written;
             self.dirty_since = None;
             self.has_unsynced_identity = false;

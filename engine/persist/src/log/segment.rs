@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use amber_aof::{
-    Frame, FrameLine, IDENTITY_FIELD, POSITION_FIELD, Predecessor, STEP_FIELD, SegmentId,
+    COMMIT_FIELD, ENTRY_FIELD, EntryId, Frame, FrameLine, IDENTITY_FIELD, MemberMark,
+    POSITION_FIELD, Predecessor, STEP_FIELD, SegmentId,
 };
 use amber_disk::{DiskError, File, Result};
 use amber_resp::{Identity, Position};
 
-use super::EffectOffset;
+use super::{EffectOffset, Ticket};
 use crate::job::Failure;
 
 /// Above this size a frame's line and commands are written one after the other, to save the copy.
@@ -25,6 +26,8 @@ static ZEROS: [u8; 4 << 10] = [0; _];
 pub(crate) struct Segment {
     pub(crate) file: Arc<dyn File>,
     pub(crate) id: SegmentId,
+    /// What its opening frame says, if it is a member's.
+    pub(super) mark: Option<MemberMark>,
     /// Whether the manifest names it. Until then no start-up would read it.
     pub(crate) listed: bool,
     /// Where the whole frames end.
@@ -55,14 +58,16 @@ impl Segment {
         id: SegmentId,
         predecessor: Option<Predecessor>,
         time_ms: u64,
+        mark: Option<MemberMark>,
     ) -> Result<Self> {
-        let opening = FrameLine::opening(id, predecessor, time_ms);
+        let opening = FrameLine::opening_with_mark(id, predecessor, time_ms, mark);
         file.write_at(&opening, 0)?;
         file.sync()?;
         let len = opening.len() as u64;
         Ok(Self {
             file: file.into(),
             id,
+            mark,
             listed: false,
             len,
             max_size: len,
@@ -83,14 +88,19 @@ impl Segment {
 
     /// Ends the log with a frame which says that all before it is synced, so that a later fault in
     /// the last commands is not taken for a torn tail. An error is a failed sync.
-    pub(super) fn close(self, time_ms: u64, step_ms: Option<i64>, db: u32) -> Result<()> {
+    pub(super) fn close(
+        self,
+        time_ms: u64,
+        step_ms: Option<i64>,
+        db: u32,
+        commit: Option<u64>,
+    ) -> Result<()> {
         // A frame written over what a failed write has left could turn the rest into a command.
         let is_trimmed = self.trim();
         self.file.sync()?;
-        if is_trimmed && (self.unconfirmed.is_some() || step_ms.is_some()) {
-            let step = step_ms.map(|step_ms| step_ms.to_string());
-            let field = step.as_deref().map(|step| (STEP_FIELD, step));
-            let fields = field.as_slice();
+        if is_trimmed && (self.unconfirmed.is_some() || step_ms.is_some() || commit.is_some()) {
+            let named = [(STEP_FIELD, text_of(step_ms)), (COMMIT_FIELD, text_of(commit))];
+            let fields = &given(&named);
             let frame = Frame { time_ms, offset: self.len, db, synced: self.len, fields };
             if let Err(error) = self.file.write_at(&frame.line(self.id, &[]), self.len) {
                 tracing::warn!("The log has no closing frame: {error}");
@@ -119,6 +129,9 @@ pub(super) struct Batch {
     pub(super) position: Option<Position>,
     /// Only where the data has got another, which is too rare to make every batch larger.
     pub(super) identity: Option<Box<Identity>>,
+    /// In a member's log: the entry that it is, and the commit index that it tells.
+    pub(super) entry: Option<(EntryId, Ticket)>,
+    pub(super) commit: Option<u64>,
     /// It is fixed at the first try to write the frame.
     pub(super) heading: Option<Heading>,
 }
@@ -194,16 +207,14 @@ impl Write {
         let Segment { ref file, id, len: offset, .. } = self.segment;
         let commands = &self.batch.commands;
         let Heading { time_ms, synced, step_ms } = self.batch.heading.expect("it is being written");
-        let position = self.batch.position.map(|position| position.to_string());
-        let step = step_ms.map(|step_ms| step_ms.to_string());
-        let identity = self.batch.identity.as_ref().map(|identity| identity.to_string());
         let named = [
-            (POSITION_FIELD, position.as_deref()),
-            (STEP_FIELD, step.as_deref()),
-            (IDENTITY_FIELD, identity.as_deref()),
+            (POSITION_FIELD, text_of(self.batch.position)),
+            (STEP_FIELD, text_of(step_ms)),
+            (IDENTITY_FIELD, text_of(self.batch.identity.as_ref())),
+            (ENTRY_FIELD, text_of(self.batch.entry.map(|(id, _)| id))),
+            (COMMIT_FIELD, text_of(self.batch.commit)),
         ];
-        let fields: Vec<_> =
-            named.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let fields = given(&named);
         if commands.is_empty() && fields.is_empty() && !self.segment.can_confirm() {
             return Ok(None);
         }
@@ -253,4 +264,13 @@ impl Segment {
     pub(super) fn can_confirm(&self) -> bool {
         self.unconfirmed.is_some_and(|end| end <= self.synced)
     }
+}
+
+fn text_of(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+/// The fields that have a value.
+fn given<'a>(named: &'a [(&'static str, Option<String>)]) -> Vec<(&'a str, &'a str)> {
+    named.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?))).collect()
 }

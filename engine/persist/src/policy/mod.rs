@@ -128,6 +128,12 @@ impl Policy {
         if runtime.look(Keeper::records_in_vain) {
             runtime.change(|keeper, data, _| keeper.stop_recording_in_vain(data));
         }
+        if runtime.look(Keeper::has_reached_base)
+            && let Some(order) = runtime.change(|keeper, _, _| keeper.take_reached_base())
+        {
+            // The keeper has logged the failure, and tries again later.
+            drop(snapshots::fork_for(runtime, &order));
+        }
         if runtime.look(Keeper::is_backup_due) {
             let order = runtime.change(|keeper, data, now| keeper.begin_backup(data, now));
             // The backup's state tells of the failure.
@@ -166,7 +172,7 @@ impl Policy {
             }
             (logged, now) => logged != now,
         };
-        if is_due && runtime.look(Keeper::mode) == Mode::On {
+        if is_due && runtime.look(Keeper::logs_positions) {
             self.position_logged_at = runtime.now().uptime;
             runtime.request_commit();
         }

@@ -41,7 +41,11 @@ fn write_last_snapshots(
     // It is the last moment at which memory can mend the log.
     runtime.change(|keeper, _, _| keeper.inspect_now());
     runtime.wait_until(Keeper::is_inspected);
-    let saves = save.unwrap_or_else(|| runtime.look(Keeper::has_save_rules) && !runtime.is_torn());
+    // A leader without a majority could wait for ever, and its log has all that it has promised.
+    let is_committed =
+        runtime.look(|keeper| !keeper.has_uncommitted_effects() && !keeper.is_deposed());
+    let can_save = is_committed && !runtime.is_torn();
+    let saves = save.unwrap_or_else(|| runtime.look(Keeper::has_save_rules) && can_save);
     let needs_base = runtime.look(Keeper::mode) == Mode::Starting;
     if runtime.is_nested() && (saves || needs_base) {
         return Err(SnapshotError::InScript);

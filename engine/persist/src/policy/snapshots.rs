@@ -11,6 +11,9 @@ pub(super) fn is_running(runtime: &impl Runtime, kind: SnapshotKind) -> bool {
 
 pub(super) fn fork(runtime: &mut impl Runtime, kind: SnapshotKind) -> Result<(), SnapshotError> {
     let order = runtime.change(|keeper, data, now| keeper.begin(kind, true, data, now))?;
+    if runtime.change(|keeper, _, _| keeper.hold_back_base(&order)) {
+        return Ok(());
+    }
     fork_for(runtime, &order)
 }
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use amber_aof::{FileNames, RdbInfo, Report, Source, Verdict};
+use amber_aof::{CommitPoint, FileNames, RdbInfo, Report, Source, Verdict};
 use amber_disk::{Access, Disk, Result as DiskResult};
 
 use super::differences::{Differences, LoggedKeys, Tolerance};
@@ -35,10 +35,11 @@ pub(super) fn choose(
     folder: &LogFolder,
     dump: &DumpFile,
     log_on: bool,
+    log_end: Option<&CommitPoint>,
     data: &mut dyn Loader,
     unix_ms: u64,
 ) -> Result<Choice, Refusal> {
-    let choice = load_by_table(folder, dump, log_on, data, unix_ms)?;
+    let choice = load_by_table(folder, dump, log_on, log_end, data, unix_ms)?;
     let noted = choice.dump.map(|(print, _)| dump.noted_identity(print)).transpose()?;
     data.settle_identity(noted.flatten());
     Ok(choice)
@@ -48,6 +49,7 @@ fn load_by_table(
     folder: &LogFolder,
     dump: &DumpFile,
     log_on: bool,
+    log_end: Option<&CommitPoint>,
     data: &mut dyn Loader,
     unix_ms: u64,
 ) -> Result<Choice, Refusal> {
@@ -62,7 +64,7 @@ fn load_by_table(
         abandoned_at: None,
     };
     let dump_path = found.map(|_| &*dump.path);
-    let mut memory = Memory { disk, dump_path, data, holds: Holding::Nothing };
+    let mut memory = Memory { disk, dump_path, log_end, data, holds: Holding::Nothing };
 
     let Some(source) = folder.find()? else {
         memory.load_dump(Expired::Drop)?;
@@ -79,7 +81,7 @@ fn load_by_table(
     let dump_supersedes_log = relation.is_some_and(|relation| relation.supersedes == log_print);
     let stood_in_for = match relation {
         Some(LogRelation { in_log: true, reached: Some(cut), replay_time: Some(_), .. })
-            if log_on && !dump_supersedes_log =>
+            if log_on && !dump_supersedes_log && log_end.is_none() =>
         {
             load_dump_for_log(folder, &mut memory, dump, &source, cut).unwrap_or_else(|error| {
                 tracing::warn!("The log is replayed, as the dump cannot stand in for it: {error}");
@@ -248,6 +250,8 @@ struct Memory<'a> {
     disk: &'a dyn Disk,
     /// `None` if there is no dump, which then loads as no data.
     dump_path: Option<&'a Path>,
+    /// A member loads only what it knows to be committed.
+    log_end: Option<&'a CommitPoint>,
     data: &'a mut dyn Loader,
     holds: Holding,
 }
@@ -280,7 +284,7 @@ impl Memory<'_> {
         }
         self.clear();
         self.holds = Holding::Part;
-        let report = load::log(self.disk, source, self.data)?;
+        let report = load::log(self.disk, source, self.log_end, self.data)?;
         self.holds = Holding::Log(report.clone().into());
         Ok(report)
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use amber_aof::{Loaded, Report, Source, Verdict};
+use amber_aof::{CommitPoint, Loaded, Report, Source, Verdict};
 use amber_disk::{Access, Disk};
 use amber_rdb::support::Unloadable;
 
@@ -43,9 +43,10 @@ pub(super) fn dump(
 pub(super) fn log(
     disk: &dyn Disk,
     source: &Source,
+    end: Option<&CommitPoint>,
     data: &mut dyn Loader,
 ) -> Result<Report, Refusal> {
-    let Loaded { report, unsupported } = amber_aof::load(disk, source, data)?;
+    let Loaded { report, unsupported } = amber_aof::load_until(disk, source, data, end)?;
     if let Some((path, cause)) = unsupported {
         let way_out = cause.way_out_of_log(&place(source));
         return Err(Refusal::Unsupported {

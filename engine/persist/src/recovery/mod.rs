@@ -14,7 +14,7 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
-use amber_aof::{DataNames, FileReport, Report, SegmentId, Verdict};
+use amber_aof::{DataNames, FileReport, MemberLog, Report, SegmentId, Verdict};
 use amber_disk::{Access, Disk, DiskError, File, FolderLock};
 use amber_time::Now;
 
@@ -28,6 +28,9 @@ use crate::{
 };
 use choice::Choice;
 pub use refusal::Refusal;
+
+/// So much of a member's committed entries is kept at a start, for members that lag behind it.
+const KEPT_ENTRY_BYTES: usize = 16 << 20;
 
 /// How to start.
 #[derive(Clone)]
@@ -93,8 +96,10 @@ fn load_own_data(
     let Start { ref layout, log_on, accept_torn_tail, .. } = *start;
     let (disk, folder, dump) = (start.disk.clone(), keeper.folder.clone(), keeper.dump());
 
+    let member_log = if start.settings.is_member { read_member_log(&folder)? } else { None };
+    let log_end = member_log.as_ref().and_then(|log| log.commit_point.as_ref());
     let Choice { log, spared_replay, dump: relation, dump_needs_copy, abandoned_at } =
-        choice::choose(&folder, &dump, log_on, data, now.unix_millis() as u64)?;
+        choice::choose(&folder, &dump, log_on, log_end, data, now.unix_millis() as u64)?;
     if let (Some(Verdict::Torn(torn)), false) =
         (log.as_ref().map(|log| &log.verdict), accept_torn_tail)
     {
@@ -146,7 +151,7 @@ fn load_own_data(
             let times = data.load_times();
             let replay_time =
                 ReplayTime::new(spared_replay.unwrap_or(times.commands), times.snapshot);
-            return Ok(resume(keeper, log, last, replay_time, data, now)?);
+            return Ok(resume(keeper, log, member_log, replay_time, data, now)?);
         }
     }
     match abandoned_at {
@@ -157,6 +162,21 @@ fn load_own_data(
         begin_log(keeper, data, now)?;
     }
     Ok(())
+}
+
+fn read_member_log(folder: &LogFolder) -> Result<Option<MemberLog>, DiskError> {
+    let Some(source) = folder.find()? else { return Ok(None) };
+    MemberLog::read(&*folder.disk, &source, KEPT_ENTRY_BYTES)
+}
+
+/// Adds what a member's log has committed to `data`.
+pub(crate) fn load_committed(
+    folder: &LogFolder,
+    data: &mut dyn Loader,
+) -> Result<Option<MemberLog>, Refusal> {
+    let Some((log, source)) = read_member_log(folder)?.zip(folder.find()?) else { return Ok(None) };
+    load::log(&*folder.disk, &source, log.commit_point.as_ref(), data)?;
+    Ok(Some(log))
 }
 
 /// A server without a log can serve a dump from a folder that it cannot write to.
@@ -222,12 +242,13 @@ fn set_tail_aside(disk: &dyn Disk, log: &Report, last: &FileReport) -> Result<()
 fn resume(
     keeper: &mut Keeper,
     log: &Report,
-    last: &FileReport,
+    member_log: Option<MemberLog>,
     replay_time: ReplayTime,
     data: &mut dyn Loader,
     now: Now,
 ) -> Result<(), DiskError> {
     let folder = keeper.folder.clone();
+    let last = log.files.last().expect("our logs have a segment");
     let file = folder.disk.open(&last.path, Access::ReadWrite)?;
     file.set_len(last.end)?;
     write_again(&*file, last.synced..last.end)?;
@@ -238,8 +259,10 @@ fn resume(
     let mut stamps = Stamps::after(log.last_time_ms().unwrap_or(0));
     let time_ms = stamps.stamp(now);
     let id = SegmentId::new(keeper.draw_id());
-    let segment =
-        folder.continue_in(id, last.as_predecessor(), time_ms).map_err(Failure::into_error)?;
+    let mark = member_log.as_ref().map(MemberLog::mark);
+    let segment = folder
+        .continue_in(id, last.as_predecessor(), time_ms, mark)
+        .map_err(Failure::into_error)?;
     let size = size_of_log(log);
     folder.retire_history(keeper.trim(size, now))?;
     keeper.trim_now(size, now);
@@ -247,6 +270,10 @@ fn resume(
     let mut resumed = Log::new(segment, size, stamps);
     resumed.record_effects(data, true);
     keeper.resume(resumed, base_size, segments, replay_time);
+    if let Some(member_log) = member_log {
+        keeper.resume_member(&member_log);
+        keeper.note_found_member(member_log);
+    }
     Ok(())
 }
 
@@ -297,6 +324,6 @@ impl Keeper {
     /// Adds the log to `data`, if there is one. Nothing may be changing its set of files.
     pub fn load_log(&self, data: &mut dyn Loader) -> Result<(), Refusal> {
         let Some(source) = self.folder.find()? else { return Ok(()) };
-        load::log(&*self.folder.disk, &source, data).map(drop)
+        load::log(&*self.folder.disk, &source, None, data).map(drop)
     }
 }

@@ -169,7 +169,7 @@ impl Input {
         disk: &dyn Disk,
         data: &mut dyn Loader,
     ) -> Result<Option<Identity>, Refusal> {
-        let log = load::log(disk, &self.source, data)?;
+        let log = load::log(disk, &self.source, None, data)?;
         let end = match &log.verdict {
             Verdict::Torn(torn) => Some((torn.path.clone(), torn.keep)),
             _ => emptied_segment(&log).map(|path| (path, 0)),

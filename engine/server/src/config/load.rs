@@ -70,6 +70,11 @@ impl Config {
         options::lines(&args).for_each(|words| reader.read_line(COMMAND_LINE, words));
         let Loader { mut config, mut problems, .. } = Loader::of(reader);
         config.file = file;
+        config.settle_group();
+        let conflicts = config.group_conflicts();
+        problems.extend(
+            conflicts.map(|(name, reason)| format!("{name} does not go with group-name: {reason}")),
+        );
         problems.extend(UserLine::problems(&config.users, &config.engine));
         if !problems.is_empty() {
             return Err(LoadError::BadLines(problems));

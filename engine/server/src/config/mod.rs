@@ -3,6 +3,7 @@
 mod compaction;
 mod directive;
 mod draft;
+mod group;
 mod load;
 mod manuals;
 mod modules;
@@ -27,6 +28,7 @@ use tracing::level_filters::LevelFilter;
 
 pub(crate) use compaction::CompactionSettings;
 use directive::Change;
+use group::GroupSettings;
 pub(crate) use load::holds_secrets;
 pub(crate) use manuals::write_manuals;
 pub(crate) use options::without_secrets;
@@ -68,6 +70,7 @@ pub(crate) struct Config {
     pub(crate) compaction: CompactionSettings,
     pub(crate) link: LinkSettings,
     pub(crate) cluster: NodeSettings,
+    pub(crate) group: GroupSettings,
     pub(crate) append_only: bool,
     pub(crate) accept_torn_tail: bool,
     pub(crate) on_terminate: OnSignal,
@@ -106,6 +109,15 @@ pub(crate) struct LinkSettings {
     pub(crate) announced_port: u16,
     pub(crate) is_diskless: bool,
     pub(crate) gathering_seconds: u64,
+}
+
+impl LinkSettings {
+    /// The `AUTH` command, if there is a password.
+    pub(crate) fn log_in_words(&self) -> Option<Vec<&[u8]>> {
+        let words = [b"AUTH", &self.user[..], &self.password];
+        (!self.password.is_empty())
+            .then(|| words.into_iter().filter(|word| !word.is_empty()).collect())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -149,6 +161,7 @@ impl Default for Config {
             compaction: CompactionSettings::default(),
             cluster: NodeSettings { file: "nodes.conf".into(), ..Default::default() },
             link: LinkSettings { is_diskless: true, gathering_seconds: 1, ..Default::default() },
+            group: GroupSettings::default(),
             append_only: true,
             accept_torn_tail: true,
             on_terminate: OnSignal::default(),
@@ -168,6 +181,15 @@ impl Default for Config {
 impl Config {
     pub(crate) fn is_cluster(&self) -> bool {
         self.engine.store.indexes_slots
+    }
+
+    /// The port at which other servers reach this one.
+    pub(crate) fn announced_port(&self) -> u16 {
+        let tls_port = if self.engine.replication.uses_tls { self.tls.port } else { 0 };
+        [self.link.announced_port, tls_port]
+            .into_iter()
+            .find(|port| *port != 0)
+            .unwrap_or(self.port)
     }
 
     /// Where a directive's file is. Redis works inside `dir`, so a relative path starts there.
@@ -222,6 +244,9 @@ impl Config {
             }
             .map_err(|cause| set_failed(&name, &cause))?;
             seen.push(directive.name);
+        }
+        if let Some((directive, reason)) = changed.group_conflicts().next() {
+            return Err(set_failed(directive, reason));
         }
         Ok(changed)
     }

@@ -6,6 +6,7 @@ mod client;
 mod input;
 mod log_wait;
 mod output_guard;
+mod stream;
 
 use std::future::poll_fn;
 use std::io;
@@ -16,26 +17,20 @@ use std::task::{Context, Poll};
 
 use amber_commands::{Buffers, Endpoints, Handshake, Output, Status};
 use amber_resp::EffectOffset;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::AsyncWrite;
 
-use crate::replication;
 use crate::server::{Server, State, uptime};
+use crate::{group, replication};
 use client::Client;
 use input::{Input, READ_SIZE};
 use log_wait::{LogWait, Next};
 use output_guard::OutputGuard;
+pub(crate) use stream::Stream;
 
 /// With this much output waiting for the disk, or before logging in, the client is not read from.
 const MAX_HELD_OUTPUT: usize = 256 * 1024;
 /// After this many batches the other clients, and the log, get their turn.
 const BATCHES_PER_TURN: usize = 8;
-
-/// A TCP or Unix socket, or TLS over one.
-pub(crate) type Stream = Box<dyn Duplex>;
-
-pub(crate) trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send> Duplex for S {}
 
 pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: Endpoints) {
     let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
@@ -69,11 +64,15 @@ pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: En
     if let (Ok(()), Some(handshake)) = (&outcome, connection.client.state.wants_snapshot) {
         outcome = Box::pin(connection.serve_replica(handshake)).await;
     }
+    let is_link = outcome.is_ok() && connection.client.state.is_member;
     if let Err(error) = outcome {
         tracing::debug!("Lost a client: {error}");
     }
     if !server.with_state_even_if_busy(|state| state.engine.disconnect(id)) {
         server.with_state(|state| state.engine.disconnect(id));
+    }
+    if is_link {
+        return group::serve_member(server, connection.stream);
     }
     // TLS announces its end, if the socket takes that at once.
     drop(poll_fn(|cx| Poll::Ready(Pin::new(&mut connection.stream).poll_shutdown(cx))).await);
@@ -265,9 +264,15 @@ impl Connection {
         if self.has_sent_all() || self.client.state.is_muted {
             return Ok(false);
         }
-        let (shared, output) = (self.client.server.shared, &mut self.client.output);
-        shared.output_peak.note(output.len());
+        let shared = self.client.server.shared;
         let (failure, secured) = (shared.gate.failure(), shared.gate.secured());
+        // A deposed leader kills its clients, and then lets the gate pass what it has lost.
+        self.client.take_news(&self.has_news);
+        if self.client.state.status == Status::Killed {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        let output = &mut self.client.output;
+        shared.output_peak.note(output.len());
         if let Some(error) = failure {
             output.fail(secured, error.text());
         }

@@ -10,7 +10,7 @@ pub(super) fn check(State { engine, host }: &mut State) -> Result<&'static str, 
     if let Some(refusal) = host.write_refusal() {
         return Err(refusal);
     }
-    engine.core().replication_trouble()?;
+    engine.core().replication_trouble(host)?;
     if engine.data().is_nested {
         return Err(Error::fixed("BUSY A script has run for longer than busy-reply-threshold"));
     }
@@ -19,4 +19,13 @@ pub(super) fn check(State { engine, host }: &mut State) -> Result<&'static str, 
         Synced::LogIsOff => Ok("OK, with the log off"),
         Synced::Nothing => Err(Error::fixed("STARTING The log is on, and has no base yet")),
     }
+}
+
+/// For a load balancer that is to send clients only where they can write.
+pub(super) fn check_leader(state: &mut State) -> Result<&'static str, Error> {
+    let health = check(state)?;
+    if state.engine.core().follows() {
+        return Err(Error::fixed("READONLY This server follows another"));
+    }
+    Ok(health)
 }

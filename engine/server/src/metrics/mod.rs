@@ -9,6 +9,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 
+use amber_commands::Error;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
@@ -68,10 +69,15 @@ fn page(server: &Server, path: &str) -> Response {
             let info = server.with_state_even_if_busy(|State { engine, host }| engine.info(host));
             Response::open_metrics(metric::encode(table::METRICS, info))
         }
-        "/health" => match server.with_state_even_if_busy(health::check) {
-            Ok(state) => Response::text(Status::Ok, state),
-            Err(reason) => Response::text(Status::Unavailable, reason.text()),
-        },
-        _ => Response::text(Status::NotFound, "The pages are /metrics and /health."),
+        "/health" => verdict(server.with_state_even_if_busy(health::check)),
+        "/leader" => verdict(server.with_state_even_if_busy(health::check_leader)),
+        _ => Response::text(Status::NotFound, "The pages are /metrics, /health and /leader."),
+    }
+}
+
+fn verdict(health: Result<&'static str, Error>) -> Response {
+    match health {
+        Ok(state) => Response::text(Status::Ok, state),
+        Err(reason) => Response::text(Status::Unavailable, reason.text()),
     }
 }

@@ -68,6 +68,13 @@ pub(super) static METRICS: &[Metric] = &[
     counter("command_rejections", "cmdstat_*", "Calls refused before they ran.")
         .label("command")
         .part("rejected_calls"),
+    // The group
+    gauge("group_leader", "group_is_leader", "1 on the member that leads."),
+    gauge("group_quorum", "group_quorum", "0 while no leader is known that a majority follows."),
+    gauge("group_term", "group_term", "It grows with each election."),
+    gauge("group_lag_entries", "group_lag", "Committed entries that this member's data lacks."),
+    gauge("group_voters", "group_voters", "Members with a vote."),
+    gauge("group_voters_up", "group_voters_up", "Those of them that answer, and can write."),
     // Keys and memory
     gauge("keys", "db*", "Keys in each database that has any.").label("db").part("keys"),
     gauge("keys_expiring", "db*", "Those with a time to live.").label("db").part("expires"),

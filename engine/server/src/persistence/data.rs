@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use amber_aof::BaseLabel;
 use amber_commands::EngineData;
+use amber_group::{SNAPSHOT_FIELD, SnapshotPoint};
 use amber_persist::{Dataset, Taken, fork};
 use amber_rdb::Version;
 use amber_replay::{Replayer, Tally};
@@ -17,6 +18,8 @@ pub(super) struct Data<'a> {
     pub(super) key_save_delay: Duration,
     /// In place of `rdb-version`.
     pub(super) version: Option<Version>,
+    /// For the snapshot of a group's leader.
+    pub(super) point: Option<SnapshotPoint>,
 }
 
 impl Dataset for Data<'_> {
@@ -58,8 +61,16 @@ impl Dataset for Data<'_> {
                 fork::report_progress(done, total);
             }
         };
-        let Self { engine, version, .. } = self;
-        amber_replay::write_snapshot_with_progress(engine, *version, base, sink, &mut on_written)
+        let Self { engine, version, point, .. } = self;
+        let member_field = point.as_ref().map(|point| (SNAPSHOT_FIELD, point.to_string()));
+        amber_replay::write_snapshot_with_progress(
+            engine,
+            *version,
+            base,
+            member_field,
+            sink,
+            &mut on_written,
+        )
     }
 }
 
@@ -68,7 +79,7 @@ pub(super) fn for_each_key(store: &Store, delay: Duration) -> Duration {
 }
 
 /// For data that is to take the place of the engine's.
-pub(super) fn replayer_for(engine: &EngineData<'_>) -> Replayer {
+pub(crate) fn replayer_for(engine: &EngineData<'_>) -> Replayer {
     let mut replayer = Replayer::new(engine.store.databases(), engine.settings.clone());
     replayer.announce_snapshots_to(huge_pages::expect);
     replayer

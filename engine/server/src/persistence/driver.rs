@@ -7,16 +7,19 @@ use std::time::Duration;
 use std::{io, thread};
 
 use amber_commands::Synced;
+use amber_group::Member;
 use amber_persist::fork::{Child, Stopper};
 use amber_persist::{Dataset, DiskJob, Keeper, Mode, Order, SnapshotKind, WriteRefusal};
-use amber_time::Now;
+use amber_time::{Now, Uptime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::replies::log_failed;
 use super::sync_times::SyncTimes;
 use crate::gate::Gate;
-use crate::{logging, server};
+use crate::group::{self, Group};
+use crate::logging;
+use crate::server::{self, Shared};
 
 /// With more than this in the log's buffers, a write may take long enough to hold up clients.
 const MAX_WRITTEN_IN_PLACE: usize = 8 << 20;
@@ -29,7 +32,7 @@ const QUICK_JOB: Duration = Duration::from_millis(5);
 const QUICK_STREAK: u32 = 4;
 const MAX_READING_TIME: Duration = Duration::from_millis(20);
 
-pub(super) struct Driver {
+pub(crate) struct Driver {
     state: Mutex<DriverState>,
     log_work: Condvar,
     chores: Condvar,
@@ -39,6 +42,8 @@ pub(super) struct Driver {
     refuses_writes: AtomicBool,
     buffer_bytes: AtomicUsize,
     gate: &'static Gate,
+    group: &'static Group,
+    is_member: bool,
     /// The way to the thread that waits for children.
     new_children: Sender<(Order, Child)>,
     /// Something has happened that only a holder of the lock on the data can follow up.
@@ -48,6 +53,8 @@ pub(super) struct Driver {
 /// What the keeper's lock guards.
 pub(super) struct DriverState {
     pub(super) keeper: Keeper,
+    /// On a server with `group-name`.
+    member: Option<Member>,
     /// The snapshots whose children have not been reported, oldest first. A child that has been
     /// killed has no stopper left.
     unreported: VecDeque<(Order, Option<Stopper>)>,
@@ -73,9 +80,15 @@ pub(super) fn now() -> Now {
 }
 
 impl Driver {
-    pub(super) fn start(keeper: Keeper, gate: &'static Gate) -> io::Result<&'static Self> {
+    pub(super) fn start(
+        keeper: Keeper,
+        member: Option<Member>,
+        shared: &'static Shared,
+    ) -> io::Result<&'static Self> {
+        let is_member = member.is_some();
         let state = DriverState {
             keeper,
+            member,
             unreported: VecDeque::new(),
             copied_by_save: 0,
             copied_by_rewrite: 0,
@@ -93,7 +106,9 @@ impl Driver {
             changed: Condvar::new(),
             refuses_writes: AtomicBool::new(false),
             buffer_bytes: AtomicUsize::new(0),
-            gate,
+            gate: &shared.gate,
+            group: &shared.group,
+            is_member,
             new_children,
             news: Notify::new(),
         }));
@@ -118,6 +133,26 @@ impl Driver {
         self.log_work.notify_one();
         if state.keeper.is_look_urgent() {
             self.inspections.notify_one();
+        }
+        result
+    }
+
+    pub(super) fn is_member(&self) -> bool {
+        self.is_member
+    }
+
+    /// For a server with `group-name`. Whatever `change` brings about is started.
+    pub(crate) fn with_member<R>(
+        &self,
+        change: impl FnOnce(&mut Member, &mut Keeper, Uptime) -> R,
+    ) -> R {
+        let mut state = self.state.lock();
+        let DriverState { keeper, member, .. } = &mut *state;
+        let result =
+            change(member.as_mut().expect("the server has group-name"), keeper, group::now());
+        self.publish(&mut state);
+        if state.keeper.has_queued() {
+            self.log_work.notify_one();
         }
         result
     }
@@ -163,9 +198,9 @@ impl Driver {
 
     /// The first half of a commit, which needs the data.
     pub(super) fn collect(&self, data: &mut dyn Dataset) {
-        let keeper = &mut self.state.lock().keeper;
-        keeper.collect(data);
-        self.buffer_bytes.store(keeper.buffer_bytes(), Ordering::Relaxed);
+        let mut state = self.state.lock();
+        state.keeper.collect(data);
+        self.buffer_bytes.store(state.buffer_bytes(), Ordering::Relaxed);
     }
 
     #[inline]
@@ -177,11 +212,15 @@ impl Driver {
     /// when no other client would wait behind it.
     pub(super) fn commit(&self, is_alone: bool) {
         let (mut state, mut now) = (self.state.lock(), now());
+        if self.is_member {
+            // The effects become an entry, which is sent while it is synced here.
+            self.publish(&mut state);
+        }
         let syncs = state.keeper.syncs_every_commit();
         let syncs_here = syncs && is_alone && state.quick_jobs >= QUICK_STREAK;
         let mut is_done = false;
         if (!syncs || syncs_here)
-            && self.buffer_bytes() <= MAX_WRITTEN_IN_PLACE
+            && state.keeper.buffer_bytes() <= MAX_WRITTEN_IN_PLACE
             && let Some(write) = state.keeper.next_write(now)
         {
             now = self.run(&mut state, write, now);
@@ -204,8 +243,11 @@ impl Driver {
                 self.run(&mut state, job, now);
             } else {
                 // Effects that no log is open for are released without a job.
+                let had_queued = state.keeper.has_queued();
                 self.publish(&mut state);
-                self.log_work.wait_for(&mut state, LOG_TICK);
+                if had_queued || !state.keeper.has_queued() {
+                    self.log_work.wait_for(&mut state, LOG_TICK);
+                }
             }
         }
     }
@@ -283,14 +325,20 @@ impl Driver {
 
     /// Tells everyone who waits. Where nobody does, it makes no system call.
     fn publish(&self, state: &mut DriverState) {
+        if let Some(member) = &mut state.member {
+            self.group.publish(member, &mut state.keeper);
+        }
         let progress = state.keeper.progress();
         self.gate.release(progress.released);
-        if std::mem::replace(&mut state.is_stuck, progress.stuck) != progress.stuck {
+        // A member's replies wait for the majority, whatever becomes of its own log.
+        if std::mem::replace(&mut state.is_stuck, progress.stuck) != progress.stuck
+            && !self.is_member
+        {
             let cause = progress.trouble.as_deref().filter(|_| progress.stuck);
             self.gate.set_failure(cause.map(log_failed));
         }
         self.refuses_writes.store(state.keeper.write_refusal().is_some(), Ordering::Relaxed);
-        self.buffer_bytes.store(state.keeper.buffer_bytes(), Ordering::Relaxed);
+        self.buffer_bytes.store(state.buffer_bytes(), Ordering::Relaxed);
 
         if state.watched.is_some_and(|watched| watched != state.synced()) {
             state.watched = None;
@@ -305,6 +353,10 @@ impl Driver {
 }
 
 impl DriverState {
+    fn buffer_bytes(&self) -> usize {
+        self.keeper.buffer_bytes() + self.member.as_ref().map_or(0, Member::backlog_bytes)
+    }
+
     fn synced(&self) -> Synced {
         match (self.keeper.progress().durable, self.keeper.mode()) {
             (Some(offset), _) => Synced::UpTo(offset),

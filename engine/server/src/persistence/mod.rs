@@ -19,19 +19,25 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
+use amber_aof::MemberLog;
 use amber_commands::{
     BackupAction, BackupReport, ClientId, Engine, EngineData, Error, History, LoadedData, Reload,
     SaveOnShutdown, Shutdown, Synced,
 };
+use amber_group::{Duty, Member, SnapshotPoint};
 use amber_persist::fork::{self, Child};
 use amber_persist::{
-    Dataset, EffectOffset, Mode, Policy, ReloadOptions, Reloaded, ShutdownOptions, SnapshotError,
+    Dataset, EffectOffset, Keeper, Mode, Policy, ReloadOptions, Reloaded, ShutdownOptions,
+    SnapshotError,
 };
 use amber_rdb::Version;
+use amber_replay::Replayer;
 use amber_resp::{HistoryId, Position};
+use amber_time::Uptime;
 
 use crate::config::Config;
-use data::replayer_for;
+pub(crate) use data::replayer_for;
+pub(crate) use driver::Driver;
 use replacement::Replacement;
 use runtime::Workers;
 use start::LoadProgress;
@@ -112,6 +118,15 @@ impl Persistence {
         self.open.as_ref().map_or(Synced::Nothing, |open| open.workers.driver.watch_synced())
     }
 
+    /// `None` without `group-name`, and until the folder is loaded.
+    pub(crate) fn with_member<R>(
+        &self,
+        change: impl FnOnce(&mut Member, &mut Keeper, Uptime) -> R,
+    ) -> Option<R> {
+        let driver = self.open.as_ref()?.workers.driver;
+        driver.is_member().then(|| driver.with_member(change))
+    }
+
     pub(crate) fn configure(&mut self, data: EngineData<'_>, config: &Config) {
         let Some(OpenFolder { policy, workers }) = &mut self.open else { return };
         workers.signs.note_settings(config.portable_settings());
@@ -138,7 +153,7 @@ impl Persistence {
 }
 
 impl OpenFolder {
-    fn catch_up(&mut self, data: EngineData<'_>) {
+    pub(crate) fn catch_up(&mut self, data: EngineData<'_>) {
         let runtime = &mut self.workers.with(data);
         self.policy.catch_up(runtime);
         runtime.data.engine.store.set_shared(fork::has_children());
@@ -241,16 +256,72 @@ impl OpenFolder {
         Ok(LoadedData { changes: self.workers.last_load.loaded.max(1) as u64, ..loaded })
     }
 
-    /// Forks a child that writes a dump to `sink`, for a replica.
+    /// Forks a child that writes a dump to `sink`, for a replica or for a member.
     pub(crate) fn fork_dump(
         &mut self,
         data: EngineData<'_>,
         version: Option<Version>,
+        is_for_member: bool,
         mut sink: &File,
     ) -> Result<Child, SnapshotError> {
+        let driver = self.workers.driver;
         let mut runtime = self.workers.with(data);
         runtime.data.version = version;
+        if is_for_member && driver.is_member() {
+            let data = &mut runtime.data;
+            data.point =
+                driver.with_member(|member, keeper, now| member.snapshot_point(keeper, data, now));
+        }
         runtime.spawn(Some(sink), |data| Ok(data.write_snapshot(&mut sink, None)?))
+    }
+}
+
+/// For a server with `group-name`.
+impl OpenFolder {
+    pub(crate) fn driver(&self) -> &'static Driver {
+        self.workers.driver
+    }
+
+    pub(crate) fn next_duty(&mut self, data: EngineData<'_>) -> Option<Duty> {
+        let data = &mut self.workers.data(data);
+        self.workers.driver.with_member(|member, keeper, now| member.next_duty(keeper, data, now))
+    }
+
+    /// Lets out the replies that show the entries which were just applied.
+    pub(crate) fn note_applied(&mut self, data: EngineData<'_>) {
+        let data = &mut self.workers.data(data);
+        self.workers.driver.with_member(|_, keeper, _| keeper.collect(data));
+    }
+
+    /// The engine must serve the result in this hold of the lock.
+    pub(crate) fn finish_reload(
+        &mut self,
+        data: EngineData<'_>,
+        mut staged: Replayer,
+        log: Result<MemberLog, String>,
+    ) -> Option<LoadedData> {
+        staged.offer_identity(data.identity());
+        let is_resumed = self
+            .workers
+            .driver
+            .with_member(|member, keeper, now| member.finish_reload(log, keeper, now));
+        is_resumed.then(|| self.workers.finish_load(staged, History::Unknown))
+    }
+
+    /// The engine must serve the result in this hold of the lock.
+    pub(crate) fn install_snapshot(
+        &mut self,
+        data: EngineData<'_>,
+        replacement: Replacement,
+        point: &SnapshotPoint,
+    ) -> Option<LoadedData> {
+        let (mut staged, base) = replacement.into_parts();
+        let base = base.expect("a member's log is on");
+        let runtime = &mut self.workers.with(data);
+        let is_installed =
+            amber_group::install_snapshot(runtime, &mut self.policy, &mut staged, base, point);
+        let loaded = is_installed.then(|| self.workers.finish_load(staged, History::Unknown))?;
+        Some(LoadedData { changes: self.workers.last_load.loaded.max(1) as u64, ..loaded })
     }
 }
 

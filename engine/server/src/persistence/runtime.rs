@@ -5,13 +5,14 @@ use std::process;
 use std::time::{Duration, Instant};
 
 use amber_commands::{EngineData, History, LoadedData};
+use amber_group::{Member, MemberRuntime};
 use amber_persist::fork::{self, Child};
 use amber_persist::{
     Dataset, FitnessFile, Keeper, Mode, Order, Runtime, ServedData, SnapshotError, SnapshotKind,
 };
 use amber_replay::{Replayer, Tally};
 use amber_resp::{Identity, Position};
-use amber_time::Now;
+use amber_time::{Now, Uptime};
 
 use super::commit::Commits;
 use super::data::{Data, for_each_key, log_expired_keys};
@@ -41,7 +42,7 @@ pub(super) struct ServerRuntime<'a> {
 impl Workers {
     #[inline]
     pub(super) fn data<'a>(&self, engine: EngineData<'a>) -> Data<'a> {
-        Data { engine, key_save_delay: self.key_save_delay, version: None }
+        Data { engine, key_save_delay: self.key_save_delay, version: None, point: None }
     }
 
     pub(super) fn with<'a>(&'a mut self, engine: EngineData<'a>) -> ServerRuntime<'a> {
@@ -160,5 +161,11 @@ impl Runtime for ServerRuntime<'_> {
         signs.show_log_off(mode != Mode::On);
         signs.show_behind(self.data.engine.behind_since());
         signs.show_config(&self.data.engine);
+    }
+}
+
+impl MemberRuntime for ServerRuntime<'_> {
+    fn with_member<T>(&mut self, change: impl FnOnce(&mut Member, &mut Keeper, Uptime) -> T) -> T {
+        self.workers.driver.with_member(change)
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use amber_commands::{FitnessRecord, History, LoadedData};
 use amber_disk::RealDisk;
+use amber_group::{Holdings, Member};
 use amber_persist::{FitnessFile, Mode, Policy, Start};
 use amber_time::Now;
 
@@ -21,7 +22,7 @@ use super::runtime::Workers;
 use super::signs::Signs;
 use crate::config::Config;
 use crate::server::{Server, State};
-use crate::service;
+use crate::{group, service};
 
 /// How often the `save` rules and the size of the log are looked at.
 const SCHEDULE_TICK: Duration = Duration::from_millis(100);
@@ -69,6 +70,9 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     });
     let layout = start.layout.clone();
     let is_replica = server.with_state(|state| state.engine.core().is_replica());
+    let group_timeout = server.with_state(|State { host, .. }| {
+        host.config.is_member().then(|| host.config.group.timeout())
+    });
     let recover = move || {
         refuse_shared_folder(&start)?;
         if is_replica {
@@ -95,7 +99,25 @@ pub(crate) async fn start(server: &'static Server) -> Result<(), Box<dyn Error>>
     let policy = Policy::new(&keeper, stored_identity, now());
     let fitness = FitnessFile::open(Arc::new(RealDisk), &layout.folder)?;
     let record = fitness.lines().and_then(FitnessRecord::parse);
-    let driver = Driver::start(keeper, &server.shared.gate)?;
+    let member = match group_timeout {
+        Some(timeout) => {
+            let holdings = Holdings {
+                has_keys: store.key_count() > 0,
+                data_set: identity.map(|it| it.data_set),
+            };
+            let seed = RandomState::new().hash_one(0);
+            Some(Member::start(
+                &mut keeper,
+                timeout,
+                store.databases(),
+                holdings,
+                seed,
+                group::now(),
+            )?)
+        }
+        None => None,
+    };
+    let driver = Driver::start(keeper, member, server.shared)?;
     let workers = Workers {
         driver,
         commits: Commits::start(server, driver),

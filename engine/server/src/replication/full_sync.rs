@@ -115,7 +115,7 @@ fn keep_unlogged_data(attempt: Attempt<'_>) -> io::Result<()> {
         let name = format!("temp-{:016x}.rdb", fastrand::u64(..));
         let draft = Draft::create(&RealDisk, &config.layout.folder.join(name), mode::PRIVATE_FILE)?;
         let file = draft.file().system_file().expect("it is on the real disk");
-        let child = folder.fork_dump(data, None, file).map_err(io::Error::other)?;
+        let child = folder.fork_dump(data, None, false, file).map_err(io::Error::other)?;
         io::Result::Ok(Some((child, draft, path)))
     })??;
     let Some((child, draft, path)) = begun else { return Ok(()) };

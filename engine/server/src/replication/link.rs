@@ -108,17 +108,13 @@ fn follow(
 /// Returns false if the primary does not know the option `version`, as Redis does not.
 fn introduce(client: &mut Client<Wire<'_>>, config: &Config) -> io::Result<bool> {
     let link = &config.link;
-    if !link.password.is_empty() {
-        let words = [b"AUTH", &link.user[..], &link.password];
-        let words: Vec<_> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    if let Some(words) = link.log_in_words() {
         // The error is not quoted, as it may repeat the password.
         if let Value::Error(_) = client.call(&words)? {
             return Err(io::Error::other("it refuses AUTH. Check masterauth and masteruser"));
         }
     }
-    let tls_port = if config.engine.replication.uses_tls { config.tls.port } else { 0 };
-    let port = [link.announced_port, tls_port].into_iter().find(|port| *port != 0);
-    let port = port.unwrap_or(config.port).to_string();
+    let port = config.announced_port().to_string();
     let facts: [[&[u8]; 2]; _] = [
         [b"listening-port", port.as_bytes()],
         [b"ip-address", &link.announced_host],
@@ -196,7 +192,7 @@ fn ask(client: &mut Client<Wire<'_>>, resume: Resume) -> io::Result<Answer> {
     past_signs_of_life(client.stream(), Answer::read)
 }
 
-pub(super) fn past_signs_of_life<T>(
+pub(crate) fn past_signs_of_life<T>(
     input: &mut dyn BufRead,
     read: fn(&mut dyn BufRead) -> io::Result<Option<T>>,
 ) -> io::Result<T> {

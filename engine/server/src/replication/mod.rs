@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 
 use crate::run::seed_thread;
 use crate::server::Server;
+pub(crate) use link::past_signs_of_life;
 pub(crate) use send::send_snapshot;
 pub(crate) use transfer::Transfers;
 

@@ -58,6 +58,7 @@ struct SnapshotFormat {
     has_mark: bool,
     /// In place of `rdb-version`.
     version: Option<Version>,
+    is_for_member: bool,
 }
 
 struct Group {
@@ -137,6 +138,7 @@ fn format_for(
     Ok(SnapshotFormat {
         has_mark: handshake.reads_mark && is_diskless,
         version: engine.choose_snapshot_for(client)?,
+        is_for_member: handshake.is_member,
     })
 }
 
@@ -190,7 +192,7 @@ fn fork(
         .map_err(|error| format!("there is nowhere to write it: {error}"))?;
     let folder = host.persistence.open().map_err(|error| error.to_string())?;
     let child = folder
-        .fork_dump(engine.data(), format.version, &sink)
+        .fork_dump(engine.data(), format.version, format.is_for_member, &sink)
         .map_err(|error| error.to_string())?;
     tracing::info!("A snapshot for {} clients is being made by pid {}", clients.len(), child.id());
     let position = engine.begin_snapshot_for(clients);

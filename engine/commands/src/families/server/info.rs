@@ -11,7 +11,7 @@ struct Section {
     describe: fn(&mut Context<'_>, &mut Info),
 }
 
-const SECTIONS: [Section; 14] = [
+const SECTIONS: [Section; 15] = [
     Section { title: "Server", is_default: true, describe: |_, _| {} },
     Section { title: "Clients", is_default: true, describe: clients },
     Section { title: "Memory", is_default: true, describe: memory },
@@ -25,6 +25,7 @@ const SECTIONS: [Section; 14] = [
     Section { title: "Errorstats", is_default: true, describe: error_stats },
     Section { title: "Latencystats", is_default: false, describe: latency_stats },
     Section { title: "Cluster", is_default: true, describe: cluster },
+    Section { title: "Group", is_default: true, describe: crate::families::group::describe },
     Section { title: "Keyspace", is_default: true, describe: keyspace },
 ];
 
@@ -110,7 +111,7 @@ fn stats(cx: &mut Context<'_>, info: &mut Info) {
 }
 
 fn replication(cx: &mut Context<'_>, info: &mut Info) {
-    super::replication_info::describe(cx.shared, info);
+    super::replication_info::describe(cx.shared, cx.host, info);
 }
 
 fn command_stats(cx: &mut Context<'_>, info: &mut Info) {

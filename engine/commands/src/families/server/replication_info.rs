@@ -1,18 +1,24 @@
 //! `INFO replication` and `ROLE`.
 
+use amber_replication::group::Standing;
 use amber_replication::{Address, Handover, Link, Phase, Stage, Unfit};
 use amber_resp::{HistoryId, Reply};
 
+use crate::families::group;
 use crate::shared::Shared;
-use crate::{Info, InfoValue};
+use crate::{Host, Info, InfoValue};
 
-pub(super) fn describe(shared: &Shared, info: &mut Info) {
+pub(super) fn describe(shared: &Shared, host: &dyn Host, info: &mut Info) {
     let (replication, feed) = (&shared.replication, shared.replication.feed());
-    info.field("role", if replication.is_replica() { "slave" } else { "master" });
+    let mut followers = Vec::new();
+    match shared.standing() {
+        Some(standing) => followers = group::describe_replication(standing, &host.group(), info),
+        None => info.field("role", if replication.is_replica() { "slave" } else { "master" }),
+    }
     if let Some(link) = replication.link() {
         describe_link(link, shared, info);
     }
-    info.field("connected_slaves", replication.replicas().len());
+    info.field("connected_slaves", replication.replicas().len() + followers.len());
     if shared.settings.replication.needs_replicas() {
         info.field("min_slaves_good_slaves", replication.replicas().count_good(shared.now.uptime));
     }
@@ -30,7 +36,15 @@ pub(super) fn describe(shared: &Shared, info: &mut Info) {
             format_args!("ip={host},port={port},state={state},offset={offset},lag={lag}"),
         );
     }
+    for (number, follower) in (replication.replicas().len()..).zip(followers) {
+        let (Address { host, port }, offset) = (follower.address, follower.synced_index);
+        info.field(
+            format_args!("slave{number}"),
+            format_args!("ip={host},port={port},state=online,offset={offset},lag=0"),
+        );
+    }
     let failover = match replication.handover() {
+        _ if shared.standing() == Some(Standing::HandingOver) => "waiting-for-sync",
         Some(Handover::Failover(_)) => "waiting-for-sync",
         Some(Handover::Switching) => "failover-in-progress",
         _ => "no-failover",

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use amber_replication::Failover;
+use amber_replication::group::GroupRequest;
 use amber_time::Uptime;
 
 use super::replication_info;
 use crate::blocking::Wait;
+use crate::families::group;
 use crate::families::prelude::*;
 use crate::{Address, Synced};
 
@@ -30,17 +32,21 @@ pub(super) fn rows() -> Vec<Row> {
 }
 
 fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    replication_info::describe_role(cx.shared, cx.reply);
+    match cx.shared.standing() {
+        Some(standing) => group::describe_role(standing, &cx.host.group(), cx.reply),
+        None => replication_info::describe_role(cx.shared, cx.reply),
+    }
     Ok(())
 }
 
 fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    if cx.shared.replication.is_replica() {
+    if cx.shared.follows() {
         return Err(Error::fixed("ERR WAIT cannot be used with replica instances."));
     }
     let wanted = args::int(args[1])?;
     let deadline = args::deadline_in_millis(args[2], cx.shared.now)?;
     let count = cx.shared.replication.replicas().count_acked(cx.session.feed_offset);
+    let count = count + cx.host.count_members_holding(cx.session.write_offset);
     if count as i64 >= wanted || !cx.block(args, Wait::Log, deadline) {
         cx.reply.count(count);
     } else {
@@ -54,6 +60,11 @@ fn address(host: &[u8], port: &[u8]) -> Result<Address, Error> {
 }
 
 fn replica_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.shared.group.is_some() {
+        return Err(Error::fixed(
+            "ERR REPLICAOF not allowed with group-name. Use FAILOVER on the leader instead.",
+        ));
+    }
     cx.shared.replication.check_role_can_change()?;
     // Sentinel names its connections so.
     let is_sentinel =
@@ -91,8 +102,14 @@ pub(super) fn tell_provenance(cx: &mut Context<'_>) -> Outcome {
 }
 
 fn failover(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let aborts = matches!(args[1..], [option] if option.eq_ignore_ascii_case(b"ABORT"));
+    if cx.shared.group.is_some() {
+        let request =
+            if aborts { GroupRequest::AbortHandover } else { parse_handover(cx, &args[1..])? };
+        return group::ask(cx, args, request);
+    }
     let (host, mut core) = cx.host();
-    let actions = if matches!(args[1..], [option] if option.eq_ignore_ascii_case(b"ABORT")) {
+    let actions = if aborts {
         core.shared.replication.abort_failover()?
     } else {
         let failover = parse_failover(&args[1..], core.shared.now.uptime)?;
@@ -101,6 +118,17 @@ fn failover(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     core.carry_out(actions, host);
     cx.reply.ok();
     Ok(())
+}
+
+fn parse_handover(cx: &Context<'_>, args: Args<'_>) -> Result<GroupRequest, Error> {
+    let now = cx.shared.now.uptime;
+    let Failover { target, deadline, is_forced } = parse_failover(args, now)?;
+    if is_forced {
+        return Err(Error::fixed(
+            "ERR FAILOVER FORCE would lose writes, so a group does not have it.",
+        ));
+    }
+    Ok(GroupRequest::HandOver { target, limit: deadline.map(|deadline| deadline - now) })
 }
 
 fn parse_failover(args: Args<'_>, now: Uptime) -> Result<Failover, Error> {

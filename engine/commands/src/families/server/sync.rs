@@ -1,16 +1,17 @@
 //! What a replica says to its primary.
 
+use amber_replication::group::{MEMBER_PROTOCOL, Standing};
 use amber_replication::{Attachment, FeedOffset, Handshake, SnapshotFilter, SyncRequest};
 use amber_resp::sync::IDENTITY_CAPABILITY;
 use amber_resp::{HistoryId, Reply, parse_i64};
 use bstr::ByteSlice;
 
-use crate::Address;
 use crate::channels::Message;
 use crate::client::Replies;
 use crate::data::needs_of;
 use crate::families::prelude::*;
 use crate::slot_feed;
+use crate::{Address, Status};
 
 pub(super) fn rows() -> Vec<Row> {
     let request = ADMIN | NOSCRIPT | Flags::NO_ASYNC_LOADING | Flags::NO_MULTI;
@@ -31,6 +32,9 @@ fn sync(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn psync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args[1] == MEMBER_PROTOCOL.as_bytes() {
+        return accept_member(cx, args[2]);
+    }
     let (id, next_byte) = (HistoryId::parse(args[1]), args::int(args[2])?);
     if args.get(3).is_some_and(|option| option.eq_ignore_ascii_case(b"FAILOVER")) {
         let (host, mut core) = cx.host();
@@ -43,12 +47,32 @@ fn psync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     attach(cx, handshake, id.zip(offset.map(FeedOffset)))
 }
 
+/// Hands the connection over to the group.
+fn accept_member(cx: &mut Context<'_>, name: &[u8]) -> Outcome {
+    let group =
+        cx.shared.group.as_ref().ok_or(Error::fixed("ERR This server has no group-name"))?;
+    if name.strip_prefix(b"name=") != Some(group.name.as_bytes()) {
+        return Err(Error::new(format!("ERR The group-name of this server is {}", group.name)));
+    }
+    cx.session.is_member = true;
+    cx.session.ending = Some(Status::Closing);
+    cx.reply.ok();
+    Ok(())
+}
+
 /// Makes the client a replica, which may say what it holds already.
 fn attach(
     cx: &mut Context<'_>,
     mut handshake: Handshake,
     held: Option<(HistoryId, FeedOffset)>,
 ) -> Outcome {
+    if let Some(group) = &cx.shared.group {
+        group.check_readable()?;
+        // A replica would copy a member that has been wiped.
+        if group.standing == Standing::Outside && !handshake.wants_only_snapshot {
+            return Err(Error::fixed("NOMASTERLINK Can't SYNC while this server is in no group"));
+        }
+    }
     // The stream would not apply to a part of the data.
     handshake.wants_only_snapshot |= handshake.filter.is_some();
     let data_needs = needs_of(cx.db.store());
@@ -111,6 +135,7 @@ fn replconf(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 handshake.reads_mark |= value.eq_ignore_ascii_case(b"eof");
                 handshake.is_redis_8 |= value.eq_ignore_ascii_case(b"rdb-channel-repl");
                 handshake.is_amberkv |= value.eq_ignore_ascii_case(b"amberkv");
+                handshake.is_member |= *value == MEMBER_PROTOCOL.as_bytes();
                 handshake.takes_identity |= value.eq_ignore_ascii_case(IDENTITY_CAPABILITY);
             }
             b"VERSION" => {

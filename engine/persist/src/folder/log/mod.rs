@@ -1,5 +1,6 @@
 //! The log's folder. Every change to the set of its files is one [`LogFolder::commit`].
 
+mod discard;
 mod history;
 mod inventory;
 mod remains;
@@ -9,7 +10,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use amber_aof::{Entry, FileNames, Manifest, Predecessor, SegmentId, Source};
+use amber_aof::{Entry, FileNames, Manifest, MemberMark, Predecessor, SegmentId, Source};
 use amber_disk::{Disk, FolderLock, Result, mode};
 use parking_lot::Mutex;
 
@@ -204,6 +205,7 @@ impl LogFolder {
         id: SegmentId,
         last: Predecessor,
         time_ms: u64,
+        mark: Option<MemberMark>,
     ) -> Attempt<Segment> {
         let mut listing = self.listing.lock();
         let mut next = listing.manifest.clone();
@@ -214,17 +216,22 @@ impl LogFolder {
         let entry = self.next_segment(&next, id, 0)?;
         let path = self.path.join(&entry.name);
         next.segments.push(entry);
-        let begin = || Segment::begin(self.disk.create(&path)?, id, Some(last), time_ms);
+        let begin = || Segment::begin(self.disk.create(&path)?, id, Some(last), time_ms, mark);
         let mut segment = self.commit(&mut listing, next, begin)?;
         segment.listed = true;
         Ok(segment)
     }
 
     /// The first segment of a new log, which [`begin`](Self::begin) lists once there is a base.
-    pub(crate) fn draft_segment(&self, id: SegmentId, time_ms: u64) -> Result<Segment> {
+    pub(crate) fn draft_segment(
+        &self,
+        id: SegmentId,
+        time_ms: u64,
+        mark: Option<MemberMark>,
+    ) -> Result<Segment> {
         ensure_folder(&*self.disk, &self.path)?;
         let path = draft_path(&self.path, id, "aof");
-        Segment::begin(self.disk.create(&path)?, id, None, time_ms)
+        Segment::begin(self.disk.create(&path)?, id, None, time_ms, mark)
             .inspect_err(|_| self.discard(&path))
     }
 

@@ -3,6 +3,7 @@
 mod access;
 mod cluster;
 mod general;
+mod group;
 mod inert;
 mod memory;
 mod network;
@@ -35,6 +36,7 @@ pub(super) static SECTIONS: LazyLock<Vec<(&str, Vec<Directive>)>> = LazyLock::ne
         ("Snapshots", persistence::snapshots()),
         ("BACKUP and preloading", persistence::backups()),
         ("Replication", replication::replication()),
+        ("Group", group::group()),
         ("Cluster", cluster::cluster()),
         ("Memory", memory::memory()),
         ("Compact encodings", memory::encodings()),
