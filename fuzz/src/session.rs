@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use amber_commands::{Batch, ClientId, Endpoints, Engine, OfflineHost, Output, Settings, Status};
 use amber_resp::client::Value;
+use amber_resp::writer::without_writer_lines;
 use amber_resp::{EffectOffset, parse_command, parse_i64, split_words};
 use amber_store::snapshot::{self, Format, Label, LoadOptions};
 use amber_store::{Millis, Store};
@@ -110,7 +111,7 @@ impl Session {
         let options =
             LoadOptions { now, keep_expired: true, replace: false, takes_slot_imports: false };
         snapshot::load(&self.dump(), &mut loaded, options, &|_| {}).expect("our dump loads");
-        let replayed = replay(&self.take_effects(), now);
+        let replayed = replay(&without_writer_lines(&self.take_effects()), now);
         let in_memory = self.engine.into_store().digest(now);
         assert_eq!(loaded.digest(now), in_memory, "the dump differs from memory");
         assert_eq!(replayed.digest(now), in_memory, "the log differs from memory");

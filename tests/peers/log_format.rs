@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use amberkv_tests::{Launch, LogFolder, Peer, run, tool, wait_until};
+use amberkv_tests::{Launch, LogFolder, Peer, last_segment, run, tool, wait_until};
 use serde_json::json;
 
 const PEERS: [Peer; 3] = [Peer::Redis72, Peer::Redis88, Peer::Valkey91];
@@ -66,6 +66,35 @@ fn a_peer_may_cut_our_torn_tail_and_go_on() {
         server.connect().expect("INCR a", "2");
         server.stop();
         assert_eq!(assert_clean(&launch.dir(), peer)["commands"], 4);
+    }
+}
+
+#[test]
+fn peers_pass_over_the_writers_however_long_and_inside_transactions() {
+    for peer in PEERS {
+        let server = Launch::new().args(&["--rdb-version", "11"]).start();
+        let user = format!("{}\\r\\n*1", "\\xff".repeat(2000));
+        server.connect().transcript(&format!(
+            r#"ACL SETUSER "{user}" on nopass ~* +@all => OK
+               AUTH "{user}" any => OK
+               MULTI => OK
+               INCR a => QUEUED
+               CLIENT SETNAME {} => QUEUED
+               INCR a => QUEUED
+               EXEC => [1, OK, 2]"#,
+            "n".repeat(2000)
+        ));
+        let launch = server.stop();
+        let text = fs::read_to_string(last_segment(&launch.dir())).unwrap();
+        assert!(text[text.find("MULTI").unwrap()..text.find("EXEC").unwrap()].contains("\n#W u="));
+
+        let checker = if peer == Peer::Valkey91 { "valkey-check-aof" } else { "redis-check-aof" };
+        let manifest = launch.dir().join("appendonlydir/appendonly.aof.manifest");
+        let outcome = run(std::process::Command::new(peer.program(checker)).arg(manifest));
+        assert_eq!(outcome.code, 0, "{peer:?}: {}", outcome.text());
+        let server = launch.peer(peer).args(&["--appendonly", "yes"]).start();
+        server.connect().expect("INCR a", "3");
+        assert_clean(&server.stop().dir(), peer);
     }
 }
 

@@ -26,6 +26,7 @@ mod stamps;
 mod verdict;
 mod verify;
 
+pub use amber_resp::writer::{Origin, Writer};
 pub use base::{AS_OF_FIELD, BaseLabel, Rdb, RdbInfo};
 pub use command_base::{timestamp_line, write_command_base};
 pub use dataset::{Dataset, Expired, KeyDigest, LoadTimes, Loader, Strictness, Taken};
@@ -44,7 +45,7 @@ pub use member::{
 pub use names::{BACKUP_FOLDER, FileNames, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use restore_mark::{DataNames, RestoreMark};
-pub use run::{Command, Kind, Run};
+pub use run::{Attributed, Command, Kind, Run};
 pub use scan::{Tail, Visitor, check, scan, scan_ahead};
 pub use signs::LOG_OFF_FILE;
 pub use source::{FindError, Source};

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use amber_resp::{ProtocolError, parse_command, parse_i64};
 
+use crate::Writer;
+
 /// What a command means for the structure of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -32,12 +34,25 @@ pub struct Command<'a> {
     pub is_framed: bool,
 }
 
+/// A command, and who made it.
+#[derive(Clone, Copy, Debug)]
+pub struct Attributed<'a> {
+    pub command: Command<'a>,
+    /// `None` unless a line in its frame names one.
+    pub writer: Option<Writer<'a>>,
+    /// The size of the `#W` lines between it and the command before.
+    pub(crate) lines_len: usize,
+}
+
 /// Consecutive commands of one file. A run never ends inside a frame or a transaction, and can be
 /// gone through twice: once to prefetch keys, and once to apply.
 pub struct Run<'a> {
     path: &'a Path,
     args: Vec<&'a [u8]>,
     slots: Vec<Slot>,
+    /// Each `#W` line, with the number of commands before it. An empty one ends the last one's
+    /// reach. They stay unparsed, as loading has no use for them.
+    writer_lines: Vec<(usize, &'a [u8])>,
 }
 
 struct Slot {
@@ -77,8 +92,35 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// [`Self::iter`], with the writers. [`scan_ahead`](crate::scan_ahead) passes none on.
+    pub fn attributed(&self) -> impl Iterator<Item = Attributed<'_>> {
+        let mut lines = self.writer_lines.iter().peekable();
+        let mut writer = None;
+        self.iter().enumerate().map(move |(index, command)| {
+            let mut lines_len = 0;
+            while let Some((_, line)) = lines.next_if(|(place, _)| *place == index) {
+                writer = Writer::parse(line, writer);
+                lines_len += line.len();
+            }
+            Attributed { command, writer, lines_len }
+        })
+    }
+
     pub(crate) fn new(path: &'a Path) -> Self {
-        Self { path, args: Vec::new(), slots: Vec::new() }
+        Self { path, args: Vec::new(), slots: Vec::new(), writer_lines: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn push_writer_line(&mut self, line: &'a [u8]) {
+        self.writer_lines.push((self.slots.len(), line));
+    }
+
+    /// The next commands are not those of the last line's writer.
+    #[inline]
+    pub(crate) fn end_writer(&mut self) {
+        if self.writer_lines.last().is_some_and(|(_, line)| !line.is_empty()) {
+            self.push_writer_line(b"");
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -88,6 +130,7 @@ impl<'a> Run<'a> {
     /// Keeps the first `len` commands.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.slots.truncate(len);
+        self.writer_lines.truncate(self.writer_lines.partition_point(|(place, _)| *place < len));
         self.args.truncate(self.slots.last().map_or(0, |slot| slot.args_end));
     }
 
@@ -143,7 +186,8 @@ impl Parcel {
             (arg, rest) = rest.split_at(len);
             arg
         });
-        let run = Run { path, args: args.collect(), slots: std::mem::take(&mut self.slots) };
+        let slots = std::mem::take(&mut self.slots);
+        let run = Run { args: args.collect(), slots, ..Run::new(path) };
         let outcome = visit(&run);
         self.slots = run.slots;
         outcome

@@ -17,6 +17,7 @@ use crate::input_block::InputBlock;
 use crate::output::Piece;
 use crate::table::Command;
 use crate::transaction::Transaction;
+use crate::writer_line::{PRIMARY, WriterLine};
 use crate::{Buffers, ClientId, Output, OutputLimit, Settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,6 +132,7 @@ pub(crate) struct Session {
     pub(crate) id: ClientId,
     pub(crate) endpoints: Endpoints,
     pub(crate) db: usize,
+    /// Only [`Self::set_name`] changes it.
     pub(crate) name: Vec<u8>,
     pub(crate) library_name: Vec<u8>,
     pub(crate) library_version: Vec<u8>,
@@ -140,6 +142,8 @@ pub(crate) struct Session {
     pub(crate) request_began: Now,
     pub(crate) last_command: Option<&'static Command>,
     pub(crate) user_name: Vec<u8>,
+    /// Its address, user and name, as the log gets them.
+    pub(crate) writer_line: WriterLine,
     pub(crate) restrictions: Restrictions,
     pub(crate) is_authenticated: bool,
     /// [`Status::Closing`] or [`Status::Killed`].
@@ -182,6 +186,23 @@ impl Session {
     pub(crate) fn for_replay(now: Millis) -> Self {
         let request_began = Now { unix_micros: now * 1000, ..Now::default() };
         Self { is_authenticated: true, request_began, ..Self::default() }
+    }
+
+    pub(crate) fn set_name(&mut self, name: Vec<u8>) {
+        self.name = name;
+        self.renew_writer_line();
+    }
+
+    /// Must follow each change of its user or name.
+    pub(crate) fn renew_writer_line(&mut self) {
+        self.writer_line =
+            WriterLine::of_client(&self.endpoints.remote, &self.user_name, &self.name);
+    }
+
+    /// Who its writes are put down to.
+    #[inline]
+    pub(crate) fn writer(&self) -> &WriterLine {
+        if self.is_primary { &PRIMARY } else { &self.writer_line }
     }
 
     /// Where it takes connections, as a replica.

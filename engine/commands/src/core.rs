@@ -54,6 +54,7 @@ impl<'a> Core<'a> {
             self.shared.memory = Pressure::NEW_LIMIT;
         }
         self.store.configure(settings.store);
+        self.shared.effects.set_records_writers(settings.records_writers);
         self.store.report_lookups(settings.notifications.intersects(Notifications::OF_LOOKUPS));
         if settings.password != self.shared.settings.password {
             self.shared.access.require_password(&settings.password);

@@ -1,8 +1,11 @@
 //! The stream of deterministic commands that says what has changed. It feeds the log and
-//! the replicas.
+//! the replicas. For the log alone, `#W` lines between the commands say who made them.
 
+use amber_resp::writer::without_writer_lines;
 use amber_resp::{EffectOffset, write_command};
 use amber_store::Store;
+
+use crate::writer_line::{Attribution, WriterLine};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -19,6 +22,8 @@ pub struct Effects {
     is_recording: bool,
     is_logging: bool,
     is_feeding: bool,
+    records_writers: bool,
+    attribution: Attribution,
     /// What the running request has published, which goes to replicas and not to the log.
     messages: Vec<u8>,
     /// Where the effects of the running request begin, and how many commands they are.
@@ -26,18 +31,31 @@ pub struct Effects {
     unit_commands: usize,
     /// The database that is selected at `unit_start`.
     unit_db: usize,
-    /// The length and the selection before the `SELECT` that the request may have needed.
-    before_unit: (usize, Option<usize>),
+    /// The writer at `unit_start`, once a line has come after that.
+    unit_writer: Option<WriterLine>,
+    before_unit: BeforeUnit,
+}
+
+/// How things stood before the `SELECT` and the `#W` line that a request may have needed.
+#[derive(Debug, Default, Clone, Copy)]
+struct BeforeUnit {
+    len: usize,
+    selected: Option<usize>,
+    may_mislead: bool,
 }
 
 /// The effects so far of a request that has been interrupted.
 #[derive(Default)]
 pub(crate) struct SuspendedUnit {
     messages: Vec<u8>,
+    /// Its effects begin at `start`.
     bytes: Vec<u8>,
+    start: usize,
     commands: usize,
     first_db: usize,
     selected: Option<usize>,
+    first_writer: WriterLine,
+    has_inner_lines: bool,
 }
 
 /// What a request has left for the replicas.
@@ -87,13 +105,15 @@ impl Effects {
         self.bytes.capacity()
     }
 
-    /// Replaces the content of `buffer` with the waiting commands, and reuses its memory.
+    /// Replaces the content of `buffer` with the waiting commands, and reuses its memory. They
+    /// name their writers without the help of an earlier take.
     pub(crate) fn take(&mut self, buffer: &mut Vec<u8>) -> Taken {
         debug_assert_eq!(self.unit_commands, 0);
         let last_db = self.selected.unwrap_or(self.start_db);
         let taken = Taken { first_db: self.start_db, last_db, end: self.end() };
         self.start = taken.end;
         self.start_db = last_db;
+        self.attribution.begin_anew();
         buffer.clear();
         std::mem::swap(&mut self.bytes, buffer);
         taken
@@ -106,6 +126,12 @@ impl Effects {
         self.selected = None;
         self.is_logging = is_logging;
         self.is_recording = is_logging || self.is_feeding;
+        self.set_records_writers(self.records_writers);
+    }
+
+    pub(crate) fn set_records_writers(&mut self, records_writers: bool) {
+        self.records_writers = records_writers;
+        self.attribution.set_on(records_writers && self.is_logging);
     }
 
     /// Whether the replicas' feed wants each request's effects and messages.
@@ -122,25 +148,27 @@ impl Effects {
     }
 
     #[inline]
-    pub(crate) fn push<W: AsRef<[u8]>>(&mut self, db: usize, words: &[W]) {
+    pub(crate) fn push<W: AsRef<[u8]>>(&mut self, writer: &WriterLine, db: usize, words: &[W]) {
         if self.is_recording {
-            self.begin_commands(db, 1);
+            self.begin_commands(writer, db, 1);
             write_command(&mut self.bytes, words);
         }
     }
 
     /// Adds what a handler has logged, or else the command itself if it changed anything.
     #[inline]
-    pub(crate) fn push_command(&mut self, db: usize, args: &[&[u8]], log: &mut CommandLog) {
+    pub(crate) fn push_command(
+        &mut self,
+        writer: &WriterLine,
+        db: usize,
+        args: &[&[u8]],
+        log: &mut CommandLog,
+    ) {
         if log.commands > 0 && self.is_recording {
-            self.begin_commands(db, log.commands);
-            if self.bytes.is_empty() && log.bytes.len() > KEPT_CAPACITY {
-                std::mem::swap(&mut self.bytes, &mut log.bytes);
-            } else {
-                self.bytes.extend_from_slice(&log.bytes);
-            }
+            self.begin_commands(writer, db, log.commands);
+            self.append(&mut log.bytes, 0);
         } else if log.changed && !log.replaced {
-            self.push(db, args);
+            self.push(writer, db, args);
         }
         log.reset(self.is_recording);
     }
@@ -150,22 +178,31 @@ impl Effects {
     #[inline]
     pub(crate) fn end_unit(&mut self, feed: impl FnMut(ForFeed<'_>)) {
         let commands = std::mem::take(&mut self.unit_commands);
+        let mut has_inner_lines = false;
         if commands > 1 {
+            has_inner_lines = self.unit_writer.take().is_some();
             self.bytes.splice(self.unit_start..self.unit_start, MULTI.iter().copied());
             self.bytes.extend_from_slice(EXEC);
         }
         if self.is_feeding {
-            self.feed_unit(commands > 0, feed);
+            self.feed_unit(commands > 0, has_inner_lines, feed);
         }
     }
 
-    fn feed_unit(&mut self, has_effects: bool, mut feed: impl FnMut(ForFeed<'_>)) {
+    fn feed_unit(
+        &mut self,
+        has_effects: bool,
+        has_inner_lines: bool,
+        mut feed: impl FnMut(ForFeed<'_>),
+    ) {
         if has_effects {
             let last_db = self.selected.unwrap_or(self.unit_db);
-            let commands = &self.bytes[self.unit_start..];
+            let unit = &self.bytes[self.unit_start..];
+            let stripped = has_inner_lines.then(|| without_writer_lines(unit));
+            let commands = stripped.as_deref().unwrap_or(unit);
             feed(ForFeed::Effects { commands, first_db: self.unit_db, last_db });
             if !self.is_logging {
-                self.bytes.truncate(self.before_unit.0);
+                self.bytes.truncate(self.before_unit.len);
                 self.bytes.shrink_to(KEPT_CAPACITY);
             }
         }
@@ -180,46 +217,83 @@ impl Effects {
         self.suspend_unit().commands > 0
     }
 
-    /// Hides the running request's effects, so that a take cannot split them. Its `SELECT` goes too:
-    /// securing even one byte of it would release the reads of the request's first key.
+    /// Hides the running request's effects, so that a take cannot split them. Its `SELECT` and `#W`
+    /// line go too: securing even one byte of them would release the reads of the request's first key.
     pub(crate) fn suspend_unit(&mut self) -> SuspendedUnit {
         let commands = std::mem::take(&mut self.unit_commands);
         let messages = std::mem::take(&mut self.messages);
         if commands == 0 {
             return SuspendedUnit { messages, ..SuspendedUnit::default() };
         }
-        let bytes = match self.unit_start {
-            0 => std::mem::take(&mut self.bytes),
-            start => self.bytes.split_off(start),
+        let before = self.before_unit;
+        // A busy script is suspended again and again, so its effects must not be copied each time.
+        let start = if self.unit_start <= KEPT_CAPACITY { self.unit_start } else { 0 };
+        let bytes = if start == self.unit_start {
+            let earlier = self.bytes[..before.len].to_vec();
+            std::mem::replace(&mut self.bytes, earlier)
+        } else {
+            self.bytes.split_off(self.unit_start)
         };
-        let (len_before, selected_before) = self.before_unit;
-        self.bytes.truncate(len_before);
-        let selected = std::mem::replace(&mut self.selected, selected_before);
-        SuspendedUnit { bytes, commands, first_db: self.unit_db, selected, messages }
+        self.bytes.truncate(before.len);
+        let selected = std::mem::replace(&mut self.selected, before.selected);
+        let has_inner_lines = self.unit_writer.is_some();
+        let first_writer = self.unit_writer.take().unwrap_or_else(|| self.current_writer());
+        self.attribution.reset(before.may_mislead);
+        let first_db = self.unit_db;
+        SuspendedUnit {
+            messages,
+            bytes,
+            start,
+            commands,
+            first_db,
+            selected,
+            first_writer,
+            has_inner_lines,
+        }
     }
 
-    pub(crate) fn resume_unit(&mut self, unit: SuspendedUnit) {
-        let SuspendedUnit { mut bytes, commands, first_db, selected, messages } = unit;
-        self.messages = messages;
-        if commands == 0 {
+    pub(crate) fn resume_unit(&mut self, mut unit: SuspendedUnit) {
+        self.messages = unit.messages;
+        if unit.commands == 0 {
             return;
         }
-        self.begin_commands(first_db, commands);
-        if self.bytes.is_empty() {
-            std::mem::swap(&mut self.bytes, &mut bytes);
+        self.begin_commands(&unit.first_writer, unit.first_db, unit.commands);
+        self.append(&mut unit.bytes, unit.start);
+        self.selected = unit.selected;
+        if unit.has_inner_lines {
+            self.unit_writer = Some(unit.first_writer);
+            self.attribution.reset(true);
         }
-        self.bytes.append(&mut bytes);
-        self.selected = selected;
+    }
+
+    /// Adds `more` from `start` on. If that is large, its memory is taken over.
+    #[inline]
+    fn append(&mut self, more: &mut Vec<u8>, start: usize) {
+        if more.len() > KEPT_CAPACITY && self.bytes.len() <= KEPT_CAPACITY {
+            more.reserve_exact(self.bytes.len().saturating_sub(start));
+            more.splice(..start, self.bytes.drain(..));
+            std::mem::swap(&mut self.bytes, more);
+        } else {
+            self.bytes.extend_from_slice(&more[start..]);
+        }
     }
 
     #[inline]
-    fn begin_commands(&mut self, db: usize, commands: usize) {
+    fn begin_commands(&mut self, writer: &WriterLine, db: usize, commands: usize) {
         if self.unit_commands == 0 {
-            self.before_unit = (self.bytes.len(), self.selected);
+            let may_mislead = self.attribution.may_mislead();
+            self.before_unit =
+                BeforeUnit { len: self.bytes.len(), selected: self.selected, may_mislead };
         }
         if self.selected != Some(db) {
             self.selected = Some(db);
             write_command(&mut self.bytes, &["SELECT", itoa::Buffer::new().format(db)]);
+        }
+        if self.attribution.is_due(writer) {
+            if self.unit_commands > 0 && self.unit_writer.is_none() {
+                self.unit_writer = Some(self.current_writer());
+            }
+            self.attribution.state(&mut self.bytes, writer);
         }
         if self.unit_commands == 0 {
             self.unit_start = self.bytes.len();
@@ -227,14 +301,24 @@ impl Effects {
         }
         self.unit_commands += commands;
     }
+
+    fn current_writer(&self) -> WriterLine {
+        self.attribution.current().cloned().unwrap_or_default()
+    }
 }
 
 /// Has a replica expire a key by itself. The log gets a `TOUCH` for it, which is otherwise never
 /// logged, so that this outlives a restart.
 #[cold]
-pub(crate) fn own_key(store: &mut Store, effects: &mut Effects, db: usize, key: &[u8]) {
+pub(crate) fn own_key(
+    store: &mut Store,
+    effects: &mut Effects,
+    writer: &WriterLine,
+    db: usize,
+    key: &[u8],
+) {
     if store.own_key(db, key) {
-        effects.push(db, &[b"TOUCH", key]);
+        effects.push(writer, db, &[b"TOUCH", key]);
     }
 }
 
@@ -293,22 +377,4 @@ impl CommandLog {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_suspended_request_shows_no_byte_of_its_effects() {
-        let (mut effects, mut taken) = (Effects::default(), Vec::new());
-        effects.restart(true);
-        effects.push(0, &["A"]);
-        effects.end_unit(|_| {});
-        let end_before = effects.end();
-        effects.push(1, &["B"]);
-        let unit = effects.suspend_unit();
-        assert_eq!(effects.take(&mut taken), Taken { first_db: 0, last_db: 0, end: end_before });
-        effects.resume_unit(unit);
-        effects.end_unit(|_| {});
-        effects.take(&mut taken);
-        assert_eq!(taken, b"*2\r\n$6\r\nSELECT\r\n$1\r\n1\r\n*1\r\n$1\r\nB\r\n");
-    }
-}
+mod tests;

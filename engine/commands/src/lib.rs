@@ -50,6 +50,7 @@ mod table;
 mod tracking;
 mod transaction;
 mod watch;
+mod writer_line;
 
 pub use self::core::Core;
 pub use access::UserLine;

@@ -40,6 +40,8 @@ pub struct Settings {
     /// A cuckoo filter with so many tables refuses to add.
     pub max_cuckoo_tables: usize,
     pub notifications: Notifications,
+    /// Whether the log says who made each write.
+    pub records_writers: bool,
     pub output_limits: OutputLimits,
     /// How many keys are remembered for clients that cache them; 0 for no limit.
     pub max_tracked_keys: usize,
@@ -79,6 +81,7 @@ impl Settings {
             cuckoo: cuckoo::Plan::default(),
             max_cuckoo_tables: 32,
             notifications: Notifications::empty(),
+            records_writers: true,
             output_limits: OutputLimits::default(),
             max_tracked_keys: 1_000_000,
             busy_reply_threshold: 5000,

@@ -25,6 +25,7 @@ use crate::stats::Stats;
 use crate::table::Table;
 use crate::tracking::Tracking;
 use crate::watch::Watches;
+use crate::writer_line::{EVICTION, EXPIRY, WriterLine};
 use crate::{
     ClientId, ClockHost, Effects, EngineData, Error, MemoryHost, Notifications, PersistenceHost,
     Settings, Shutdown, Status,
@@ -158,18 +159,18 @@ impl Shared {
     pub(crate) fn report(&mut self, Event { db, key, kind }: Event) {
         match kind {
             EventKind::Expired => {
-                self.effects.push(db, &[b"DEL", &*key]);
+                self.effects.push(&EXPIRY, db, &[b"DEL", &*key]);
                 self.key_changed(db, &key);
                 self.announce(db, &key, Notifications::EXPIRED, "expired");
             }
             EventKind::Evicted => {
-                self.effects.push(db, &[b"DEL", &*key]);
+                self.effects.push(&EVICTION, db, &[b"DEL", &*key]);
                 self.key_changed(db, &key);
                 self.announce(db, &key, Notifications::EVICTED, "evicted");
             }
             EventKind::FieldsExpired { fields, emptied } => {
                 let words = [b"HDEL", &*key].into_iter().chain(fields.iter().map(|field| &**field));
-                self.effects.push(db, &words.collect::<Vec<_>>());
+                self.effects.push(&EXPIRY, db, &words.collect::<Vec<_>>());
                 self.key_changed(db, &key);
                 self.announce(db, &key, Notifications::HASH, "hexpired");
                 let names = fields.iter().map(|field| &**field);
@@ -187,8 +188,8 @@ impl Shared {
     }
 
     /// Logs and announces the removal of a key whose slot has gone.
-    pub(crate) fn note_deletion(&mut self, db: usize, key: &[u8]) {
-        self.effects.push(db, &[b"DEL", key]);
+    pub(crate) fn note_deletion(&mut self, writer: &WriterLine, db: usize, key: &[u8]) {
+        self.effects.push(writer, db, &[b"DEL", key]);
         self.changes += 1;
         self.key_changed(db, key);
         self.announce(db, key, Notifications::GENERIC, "del");

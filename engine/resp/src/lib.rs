@@ -12,6 +12,7 @@ mod request;
 mod slot;
 pub mod sync;
 mod words;
+pub mod writer;
 
 pub use effect_offset::EffectOffset;
 pub use encode::{write_array_header, write_bulk, write_command};

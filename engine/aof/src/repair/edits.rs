@@ -3,6 +3,7 @@
 use amber_resp::{parse_command, parse_i64};
 
 use crate::frame::{Line, MAX_ANNOTATION, Opening};
+use crate::scan::annotation::Annotation;
 use crate::{Frame, FrameLine, STEP_FIELD, SegmentId};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -135,9 +136,9 @@ fn take_commands(mut bytes: &[u8]) -> Option<(Vec<u8>, &[u8])> {
         if matches!(bytes, [] | [0, ..]) || Line::parse_with_any_prefix(bytes).is_some() {
             return Some((commands, bytes));
         }
-        let len = match bytes.starts_with(b"#TS:") {
-            true => memchr::memchr(b'\n', bytes)? + 1,
-            false => parse_command(bytes, &mut Vec::new()).ok()??,
+        let len = match Annotation::take(bytes) {
+            Some((_, line)) => line.len(),
+            None => parse_command(bytes, &mut Vec::new()).ok()??,
         };
         commands.extend_from_slice(&bytes[..len]);
         bytes = &bytes[len..];

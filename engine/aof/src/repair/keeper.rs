@@ -111,14 +111,15 @@ impl Visitor for Keeper<'_> {
     type Error = RepairError;
 
     fn commands(&mut self, run: &Run<'_>) -> Result<(), RepairError> {
-        for command in run.iter() {
+        for attributed in run.attributed() {
+            let command = attributed.command;
             self.close_gaps(&command);
             self.last_ms = command.time_ms.or(self.last_ms);
             let is_write = command.kind == Kind::Other;
             if self.keeps_commands() {
                 if !is_write || self.admit(&command)? {
                     self.outcome.commands += u64::from(is_write);
-                    self.sink.put(&command)?;
+                    self.sink.put(&attributed)?;
                 }
             } else if is_write {
                 let dropped = &mut self.outcome.dropped;

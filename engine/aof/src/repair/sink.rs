@@ -8,13 +8,14 @@ use std::mem;
 
 use amber_disk::{File, Result};
 use amber_resp::write_command;
+use amber_resp::writer::{UNKNOWN_WRITER_LINE, write_writer_line};
 
 use super::Draft;
 use super::listing::Listing;
 use crate::verify::find_lines;
 use crate::{
-    Command, Entry, FileNames, Frame, FrameLine, IDENTITY_FIELD, Kind, Manifest, Predecessor,
-    STEP_FIELD, SegmentId, Source, timestamp_line,
+    Attributed, Command, Entry, FileNames, Frame, FrameLine, IDENTITY_FIELD, Kind, Manifest,
+    Predecessor, STEP_FIELD, SegmentId, Source, Writer, timestamp_line,
 };
 
 const FLUSH_LEN: usize = 256 << 10;
@@ -29,6 +30,8 @@ pub(super) struct Sink<'a> {
     /// The commands of the frame that is being gathered, and the database before them.
     frame: (Vec<u8>, u32),
     selected: Option<u32>,
+    /// The whole `#W` line that holds at the end of that frame. Empty if none does.
+    writer_line: Vec<u8>,
     in_transaction: bool,
     /// Where the last command ended in its file.
     read_up_to: u64,
@@ -85,6 +88,7 @@ impl<'a> Sink<'a> {
             open: None,
             frame: (Vec::new(), 0),
             selected: None,
+            writer_line: Vec::new(),
             in_transaction: false,
             read_up_to: 0,
             time_ms: 0,
@@ -121,9 +125,11 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes each kept command, and each `SELECT`, `MULTI` and `EXEC` between them.
-    pub(super) fn put(&mut self, command: &Command<'_>) -> Result<()> {
+    pub(super) fn put(&mut self, attributed: &Attributed<'_>) -> Result<()> {
+        let Attributed { command, writer, lines_len } = attributed;
         let follows = mem::replace(&mut self.read_up_to, command.offset + command.len as u64);
-        if !self.in_transaction && (follows != command.offset || !command.is_framed) {
+        let is_in_same_frame = command.is_framed && follows == command.offset - *lines_len as u64;
+        if !self.in_transaction && !is_in_same_frame {
             self.begin_commit(command)?;
         }
         match command.kind {
@@ -135,8 +141,20 @@ impl<'a> Sink<'a> {
         if self.selected.replace(command.db) != Some(command.db) {
             write_command(&mut self.frame.0, &["SELECT", &command.db.to_string()]);
         }
+        if self.open.as_ref().is_some_and(|open| open.takes_frames) {
+            self.put_writer(*writer);
+        }
         write_command(&mut self.frame.0, command.args);
         Ok(())
+    }
+
+    fn put_writer(&mut self, writer: Option<Writer<'_>>) {
+        if writer == Writer::parse(&self.writer_line, None) {
+            return;
+        }
+        let line = writer.map_or(UNKNOWN_WRITER_LINE.to_vec(), |writer| writer.line());
+        write_writer_line(&mut self.frame.0, &line, &self.writer_line);
+        self.writer_line = line;
     }
 
     /// The next command is from another file.
@@ -225,6 +243,7 @@ impl<'a> Sink<'a> {
         let Some(open) = self.open.as_mut().filter(|_| !commands.is_empty()) else { return Ok(()) };
         open.put_frame(self.time_ms, *db, &[], commands);
         commands.clear();
+        self.writer_line.clear();
         if open.buffer.len() < FLUSH_LEN { Ok(()) } else { open.flush() }
     }
 

@@ -1,6 +1,36 @@
 //! `#` lines other than frames.
 
+use crate::Writer;
 use crate::frame::MAX_ANNOTATION;
+use crate::member::ROSTER_PREFIX;
+
+/// A line of ours that may stand inside a frame. Whoever steps over a frame's content asks
+/// [`Self::take`], so that all agree on what belongs there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Annotation {
+    /// `#TS:`, in milliseconds.
+    Timestamp(u64),
+    /// `#W`.
+    Writer,
+    /// `#G`.
+    Roster,
+}
+
+impl Annotation {
+    /// The one that starts `bytes`, and its whole line.
+    #[inline]
+    pub(crate) fn take(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        // None has a zero, so one that runs into a lost sector is not whole.
+        let end = memchr::memchr2(b'\n', 0, &bytes[..bytes.len().min(MAX_ANNOTATION)])?;
+        let line = &bytes[..=end];
+        let annotation = match line {
+            _ if Writer::is_line(line) => Self::Writer,
+            [.., b'\n'] if line.starts_with(ROSTER_PREFIX.as_bytes()) => Self::Roster,
+            _ => Self::Timestamp(timestamp(line)?),
+        };
+        Some((annotation, line))
+    }
+}
 
 /// As much of the `#` line at the start of `bytes` as Redis skips. `None` if it is cut.
 pub(super) fn take(bytes: &[u8]) -> Option<&[u8]> {
@@ -12,7 +42,7 @@ pub(super) fn take(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 /// The time of a `#TS:` line, in milliseconds.
-pub(super) fn timestamp(line: &[u8]) -> Option<u64> {
+fn timestamp(line: &[u8]) -> Option<u64> {
     let seconds = amber_resp::parse_i64(line.strip_prefix(b"#TS:")?.strip_suffix(b"\r\n")?)?;
     u64::try_from(seconds).ok()?.checked_mul(1000)
 }

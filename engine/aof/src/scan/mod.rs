@@ -1,7 +1,7 @@
 //! Reads a whole log, and reaches the verdict on it.
 
 mod ahead;
-mod annotation;
+pub(crate) mod annotation;
 pub(crate) mod chain;
 mod evidence;
 mod file;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use amber_disk::File;
 
+use super::annotation::Annotation;
 use super::walker::Walker;
 use super::window::Window;
 use super::{Visitor, annotation, evidence};
@@ -145,7 +146,7 @@ impl Reader {
             }
             b'*' => return Err(Halt::Unframed),
             b'#' if bytes.starts_with(PREFIX) => self.read_frame(bytes, &mut cursor, run)?,
-            _ => self.read_annotation(bytes, &mut cursor)?,
+            _ => self.read_annotation(bytes, &mut cursor, run)?,
         }
         if let Some(time_ms) = cursor.time_ms {
             self.report.note_unframed_time(self.cursor.offset, time_ms);
@@ -191,12 +192,13 @@ impl Reader {
             cursor.time_ms = Some(line.time_ms);
             let read = match first {
                 b'*' => self.read_transaction(rest, cursor, run),
-                _ => self.read_annotation(rest, cursor),
+                _ => self.read_annotation(rest, cursor, run),
             };
             read.map_err(|_| broken(offset, bytes, Fault::BadFrameContent))?;
         }
         // The time of a frame says nothing of commands that Redis appends after it.
         (cursor.time_ms, cursor.is_framed) = (None, false);
+        run.end_writer();
         self.report.note_frame_time(offset, line.time_ms, line.step_ms());
         self.report.synced = self.report.synced.max(line.synced);
         self.report.frames += 1;
@@ -232,14 +234,39 @@ impl Reader {
                     Kind::Multi => return Err(broken(offset, rest, Fault::OpenTransaction)),
                     Kind::Select | Kind::Other => {}
                 },
-                rest => self.read_annotation(rest, cursor)?,
+                rest => self.read_annotation(rest, cursor, run)?,
             }
         }
     }
 
     /// Whatever is neither a command nor a frame.
+    #[inline]
+    fn read_annotation<'a>(
+        &self,
+        bytes: &'a [u8],
+        cursor: &mut Cursor,
+        run: &mut Run<'a>,
+    ) -> Result<(), Halt> {
+        match Annotation::take(bytes) {
+            Some((Annotation::Timestamp(time_ms), line)) => {
+                cursor.time_ms = Some(time_ms);
+                cursor.offset += line.len() as u64;
+            }
+            Some((Annotation::Writer, line)) if cursor.is_framed => {
+                run.push_writer_line(line);
+                cursor.offset += line.len() as u64;
+            }
+            Some((Annotation::Roster, line)) if cursor.is_framed => {
+                cursor.offset += line.len() as u64;
+            }
+            _ => self.read_foreign_line(bytes, cursor)?,
+        }
+        Ok(())
+    }
+
+    /// Passes over a `#` line that means nothing here, unless it shows a fault.
     #[cold]
-    fn read_annotation(&self, bytes: &[u8], cursor: &mut Cursor) -> Result<(), Halt> {
+    fn read_foreign_line(&self, bytes: &[u8], cursor: &mut Cursor) -> Result<(), Halt> {
         let offset = cursor.offset;
         let refuse = |fault| Err(broken(offset, bytes, fault));
         match bytes[0] {
@@ -249,10 +276,7 @@ impl Reader {
             _ => return refuse(Fault::Garbage),
         }
         let line = annotation::take(bytes).ok_or(short(offset, Fault::CutAnnotation, None))?;
-        if let Some(time_ms) = annotation::timestamp(line) {
-            cursor.time_ms = Some(time_ms);
-        } else if cursor.is_framed && line.starts_with(b"#G ") {
-        } else if let (0, Some(version)) = (offset, Opening::later_version(line)) {
+        if let (0, Some(version)) = (offset, Opening::later_version(line)) {
             return refuse(Fault::FrameVersion(version));
         } else if self.id.is_some() || Line::parse_with_any_prefix(line).is_some() {
             return refuse(Fault::BadFrameLine);
@@ -273,7 +297,7 @@ pub(crate) fn read_content<'a>(path: &'a Path, content: &'a [u8]) -> Option<Run<
     while let rest @ [first, ..] = &content[cursor.offset as usize..] {
         let read = match first {
             b'*' => reader.read_transaction(rest, &mut cursor, &mut run),
-            _ => reader.read_annotation(rest, &mut cursor),
+            _ => reader.read_annotation(rest, &mut cursor, &mut run),
         };
         read.ok()?;
     }

@@ -3,7 +3,7 @@
 use amber_disk::{File, Result};
 use amber_resp::ProtocolError;
 
-use super::annotation;
+use super::annotation::Annotation;
 use super::window::Window;
 use crate::frame::{Line, MAX_ANNOTATION};
 use crate::run::Cursor;
@@ -21,7 +21,7 @@ pub(super) enum Ending {
     Broken,
 }
 
-/// Whole commands and `#TS:` lines in a row.
+/// Whole commands and [`Annotation`]s in a row.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stretch {
     pub(super) commands: u64,
@@ -60,13 +60,10 @@ impl<'f> Walker<'f> {
             match bytes.first() {
                 None => break Ending::EndOfFile,
                 Some(b'#') if Line::parse(bytes).is_some() => break Ending::Frame,
-                Some(b'#') => {
-                    let line = annotation::take(bytes);
-                    match line.filter(|line| annotation::timestamp(line).is_some()) {
-                        Some(line) => cursor.offset += line.len() as u64,
-                        None => break Ending::Broken,
-                    }
-                }
+                Some(b'#') => match Annotation::take(bytes) {
+                    Some((_, line)) => cursor.offset += line.len() as u64,
+                    None => break Ending::Broken,
+                },
                 Some(_) => {
                     let before = cursor;
                     let kind = kind_of(bytes, &mut cursor);

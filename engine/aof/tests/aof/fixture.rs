@@ -1,11 +1,12 @@
-//! Version 1 of the manifest, the base's label and the frames, as committed bytes.
+//! Version 1 of the manifest, the base's label, the frames and their writers, as committed bytes.
 
 use std::path::{Path, PathBuf};
 
 use amber_aof::{
-    BaseLabel, Entry, FileNames, Frame, FrameLine, Manifest, Predecessor, Source, Verdict,
+    BaseLabel, Entry, FileNames, Frame, FrameLine, Manifest, Predecessor, Run, Source, Verdict,
+    Visitor,
 };
-use amber_disk::RealDisk;
+use amber_disk::{DiskError, RealDisk};
 
 use crate::support::{ID, OTHER_ID, Recorder, TIME_MS, base, commands};
 
@@ -57,4 +58,46 @@ fn version_1_is_what_we_write() {
     for (name, bytes) in files {
         assert_eq!(std::fs::read(folder().join(&name)).unwrap(), bytes, "{name}");
     }
+}
+
+#[derive(Default)]
+struct Writers(Vec<String>);
+
+impl Visitor for Writers {
+    type Error = DiskError;
+
+    fn commands(&mut self, run: &Run<'_>) -> Result<(), DiskError> {
+        for attributed in run.attributed().filter(|seen| seen.command.args[0] == b"DEL") {
+            let Some(writer) = attributed.writer else {
+                self.0.push("-".into());
+                continue;
+            };
+            let parts = [writer.user(), writer.addr(), writer.name()].into_iter().flatten();
+            let parts = parts.map(|part| format!("|{}", part.escape_ascii()));
+            self.0.push(format!("{}{}", writer.origin.name(), parts.collect::<String>()));
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn version_1_of_the_writers_opens() {
+    let source = Source::File(folder().with_file_name("writers-v1.aof"));
+    let mut writers = Writers::default();
+    assert_eq!(amber_aof::scan(&RealDisk, &source, &mut writers).unwrap().verdict, Verdict::Clean);
+    let want = [
+        "client|default|10.0.0.7:5000",
+        "client|default|10.0.0.7:5001",
+        "client|a b\\xff|[::1]:5002|web-1",
+        "expiry",
+        "eviction",
+        // A line does not reach past its frame.
+        "-",
+        "primary",
+        "server",
+        "-",
+        "client|default|/run/redis.sock:0",
+        "-",
+    ];
+    assert_eq!(writers.0, want);
 }

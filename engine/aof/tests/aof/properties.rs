@@ -32,7 +32,10 @@ fn write(value: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<u8>
 
 /// Some frames are written with no sync since the one before.
 fn segment() -> impl Strategy<Value = Segment> {
-    vec((vec(write(any_value()), 0..4), any::<bool>()), 1..8).prop_map(|frames| {
+    let line = prop_oneof![Just(""), Just("#W u=ann 10.0.0.1:5000\r\n"), Just("#W :5001\r\n")];
+    let attributed =
+        (line, write(any_value())).prop_map(|(line, write)| [line.as_bytes(), &write].concat());
+    vec((vec(attributed, 0..4), any::<bool>()), 1..8).prop_map(|frames| {
         let first = Segment::new(ID, None).commit(&commands("SELECT 0; SET first 1"));
         frames.into_iter().fold(first, |segment, (writes, synced)| match synced {
             true => segment.commit(&writes.concat()),

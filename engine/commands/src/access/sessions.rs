@@ -7,6 +7,7 @@ use crate::client::Session;
 impl Session {
     fn become_user(&mut self, name: &[u8], user: &User) {
         self.user_name = name.to_vec();
+        self.renew_writer_line();
         self.restrictions = user.restrictions();
     }
 

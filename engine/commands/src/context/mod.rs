@@ -239,10 +239,11 @@ impl Context<'_> {
             self.shared.tracking.note_command(self.session.id, command, args);
         }
         let has_effects = self.log.has_effects();
-        self.shared.effects.push_command(self.db.index(), args, self.log);
+        let writer = self.session.writer();
+        self.shared.effects.push_command(writer, self.db.index(), args, self.log);
         if !self.log.written_on_replica.is_empty() {
             for (db, key) in std::mem::take(&mut self.log.written_on_replica) {
-                own_key(self.db.store(), &mut self.shared.effects, db, &key);
+                own_key(self.db.store(), &mut self.shared.effects, writer, db, &key);
             }
         }
         self.command = caller;

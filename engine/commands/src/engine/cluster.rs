@@ -10,6 +10,7 @@ use crate::channels::Topic;
 use crate::origin::Origin;
 use crate::shared::Shared;
 use crate::slot_feed;
+use crate::writer_line;
 
 /// What the server has to do before it lets go of the lock.
 #[non_exhaustive]
@@ -89,7 +90,7 @@ impl Engine {
         for key in keys {
             self.store.set_change_offset(self.shared.effects.next_offset());
             if self.store.db(0, now).remove(&key) {
-                self.shared.note_deletion(0, &key);
+                self.shared.note_deletion(&writer_line::SERVER, 0, &key);
                 self.shared.end_unit();
             }
             self.report_store_events();

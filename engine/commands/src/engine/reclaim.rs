@@ -11,6 +11,7 @@ use crate::client::Client;
 use crate::effects::own_key;
 use crate::shared::Shared;
 use crate::table::Command;
+use crate::writer_line::EXPIRY;
 
 /// How long one round of active expiry may hold up the clients.
 const EXPIRY_BUDGET: Duration = Duration::from_millis(1);
@@ -48,7 +49,7 @@ impl Engine {
             self.report_store_events();
             // Other fields may expire later.
             if self.shared.replication.is_replica() {
-                own_key(&mut self.store, &mut self.shared.effects, db, &key);
+                own_key(&mut self.store, &mut self.shared.effects, &EXPIRY, db, &key);
                 self.shared.end_unit();
             }
             self.store.take_needed_offset();

@@ -106,7 +106,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ));
     }
     if let Some(name) = name {
-        cx.session.name = name;
+        cx.session.set_name(name);
     }
     cx.reply.set_protocol(protocol);
     describe_server(cx);
@@ -153,7 +153,7 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.session.no_evict = false;
     cx.session.no_touch = false;
     cx.session.reads_replicas = false;
-    cx.session.name.clear();
+    cx.session.set_name(Vec::new());
     cx.session.log_out(&cx.shared.access);
     cx.reply.set_protocol(Protocol::Resp2);
     cx.reply.simple("RESET");

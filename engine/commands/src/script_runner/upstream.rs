@@ -11,7 +11,8 @@ pub(crate) fn keep(cx: &mut Context<'_>, source: &[u8]) {
     let scripts = &mut cx.db.store().upstream.scripts;
     if !scripts.contains(source) {
         scripts.insert(source.to_vec());
-        cx.shared.effects.push(cx.db.index(), &[b"SCRIPT".as_slice(), b"LOAD", source]);
+        let words = [b"SCRIPT".as_slice(), b"LOAD", source];
+        cx.shared.effects.push(cx.session.writer(), cx.db.index(), &words);
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn getname(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 pub(super) fn setname(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.session.name = client_name(args[2])?;
+    cx.session.set_name(client_name(args[2])?);
     cx.reply.ok();
     Ok(())
 }

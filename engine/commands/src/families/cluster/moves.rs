@@ -116,7 +116,7 @@ fn delete_keys(cx: &mut Context<'_>, slots: &SlotSet) {
         for key in cx.in_db(db, |cx| keys_in(cx, slots)) {
             cx.db.store().set_change_offset(cx.shared.effects.next_offset());
             if cx.in_db(db, |cx| cx.db.remove(&key)) {
-                cx.shared.note_deletion(db, &key);
+                cx.shared.note_deletion(cx.session.writer(), db, &key);
             }
         }
     }

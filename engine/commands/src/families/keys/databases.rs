@@ -107,5 +107,5 @@ fn flush(cx: &mut Context<'_>, db: usize) {
 
 /// Logs it even if no key went, and at once, so that a snapshot taken for it is not ahead of the log.
 fn log_flush(cx: &mut Context<'_>, args: Args<'_>) {
-    cx.shared.effects.push(cx.db.index(), args);
+    cx.shared.effects.push(cx.session.writer(), cx.db.index(), args);
 }

@@ -44,6 +44,8 @@ pub(super) fn log() -> Vec<Directive> {
             &mut c.persist.scrub.bytes_per_second
         })
         .about("The most bytes that a scrub reads in a second."),
+        Directive::new("aof-record-writers", YesNo, |c| &mut c.engine.records_writers)
+            .about("Whether the log has the user, address and client name [behind each write](aof-tools.md#who-made-a-write)."),
         Directive::new("aof-timestamp-enabled", YesNo, |c| &mut c.persist.timestamps)
             .about("Also write Redis's `#TS:` lines. Every commit has its time without them."),
         Directive::new("aof-use-rdb-preamble", YesNo, |c| &mut c.persist.rdb_base)
