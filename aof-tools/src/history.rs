@@ -14,7 +14,7 @@ use amber_disk::File;
 use amber_rdb::Record;
 use amber_text::{Escaped, Time};
 
-use crate::line::Lines;
+use crate::line::{Lines, WHO_HELP};
 use crate::timeline::{pass_over, time};
 use crate::{Entry, Input, PATH_HELP, Player, Timeline};
 
@@ -28,12 +28,14 @@ pub struct Args {
     /// Only in this database
     #[arg(long, value_name = "N")]
     db: Option<u32>,
+    #[arg(long, help = WHO_HELP)]
+    who: bool,
 }
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
         let (input, key) = (Input::open(&self.path)?, self.key.as_encoded_bytes());
-        let (lines, holders) = (Lines::new(json), BTreeSet::new());
+        let (lines, holders) = (Lines::new(json).with_writers(self.who), BTreeSet::new());
         let mut history = History { key, db: self.db, lines, holders, reads_base: true };
         let (answer, _) = Timeline::new(&input)?.read(&mut history, |history, generation| {
             history.reads_base = !generation.continues;

@@ -16,12 +16,17 @@ mod line;
 pub mod repair;
 pub mod replay;
 pub mod restore;
+mod selection;
 pub mod summary;
 mod timeline;
+mod writer;
 
 use amber_text::shown;
 
 pub use check::{Check, CheckOptions};
 pub use data::{Data, Databases};
 pub use input::{Input, PATH_HELP};
-pub use timeline::{CommandId, Entry, Moment, Player, Selection, Selectors, Timeline};
+pub use selection::{Selection, SkipArgs};
+pub use timeline::{
+    CommandId, Entry, Moment, Playback, Player, Selected, Selectors, Skipped, Timeline,
+};

@@ -1,13 +1,18 @@
 //! One command on one line, as text or as JSON.
 
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
+use amber_aof::Writer;
 use amber_cli::Failure;
 use amber_text::{Escaped, Time};
 use serde::Serialize;
 
+use crate::writer::ShownWriter;
 use crate::{CommandId, Entry};
+
+pub(crate) const WHO_HELP: &str =
+    "Add a column with who made each write. A terminal always gets it";
 
 /// Shows a missing value as `-`.
 pub(crate) struct OrDash<T>(pub(crate) Option<T>);
@@ -27,6 +32,8 @@ struct Object<'a> {
     time: Option<Time>,
     db: u32,
     args: Vec<Word<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    writer: Option<ShownWriter>,
 }
 
 #[derive(Serialize)]
@@ -45,21 +52,29 @@ impl<'a> Word<'a> {
 pub(crate) struct Lines {
     out: BufWriter<StdoutLock<'static>>,
     json: bool,
+    /// Whether text has a column for the writer. Programs that read it must ask for that.
+    shows_writers: bool,
     pub(crate) count: u64,
 }
 
 impl Lines {
     pub(crate) fn new(json: bool) -> Self {
-        Self { out: BufWriter::with_capacity(64 << 10, io::stdout().lock()), json, count: 0 }
+        let out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        Self { out, json, shows_writers: io::stdout().is_terminal(), count: 0 }
+    }
+
+    pub(crate) fn with_writers(self, is_wanted: bool) -> Self {
+        Self { shows_writers: self.shows_writers || is_wanted, ..self }
     }
 
     pub(crate) fn command(&mut self, entry: &Entry<'_>) -> Result<(), Failure> {
-        self.print(Some(entry.id), entry.time, entry.db, entry.args).map_err(Failure::output)
+        let Entry { id, time, db, writer, args, .. } = *entry;
+        self.print(Some(id), time, db, writer, args).map_err(Failure::output)
     }
 
     /// Says that a key is in a base, which has no commands to show.
     pub(crate) fn base(&mut self, time: Option<Time>, db: u32) -> Result<(), Failure> {
-        self.print(None, time, db, &[]).map_err(Failure::output)
+        self.print(None, time, db, None, &[]).map_err(Failure::output)
     }
 
     pub(crate) fn flush(&mut self) -> Result<(), Failure> {
@@ -71,15 +86,20 @@ impl Lines {
         id: Option<CommandId>,
         time: Option<Time>,
         db: u32,
+        writer: Option<Writer<'_>>,
         args: &[&[u8]],
     ) -> io::Result<()> {
         self.count += 1;
         if self.json {
             let args = args.iter().map(Word::of).collect();
-            serde_json::to_writer(&mut self.out, &Object { id, time, db, args })?;
+            let writer = writer.map(ShownWriter::from);
+            serde_json::to_writer(&mut self.out, &Object { id, time, db, args, writer })?;
             return self.out.write_all(b"\n");
         }
         write!(self.out, "{} {} {db}", OrDash(id), OrDash(time))?;
+        if self.shows_writers {
+            write!(self.out, " {}", OrDash(writer.map(ShownWriter::from)))?;
+        }
         if id.is_none() {
             self.out.write_all(b" (in the base)")?;
         }

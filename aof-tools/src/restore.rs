@@ -17,7 +17,7 @@ use amber_text::Time;
 use serde::Serialize;
 
 use crate::convert::{Failed, Options};
-use crate::{Input, shown};
+use crate::{Input, Selectors, Skipped, shown};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,8 @@ Examples:
   aof-tools restore /backups/db1 --config /etc/redis/redis.conf --if-empty
   aof-tools restore s3://backups/db1 --dir /var/lib/redis --until 2025-06-01T02:59:59.250Z --force
   aof-tools cat s3://backups/db1 --command FLUSHALL
-  aof-tools restore s3://backups/db1 --dir /var/lib/redis --skip 3f9a01c2-18734";
+  aof-tools restore s3://backups/db1 --dir /var/lib/redis --skip 3f9a01c2-18734
+  aof-tools restore s3://backups/db1 --dir /var/lib/redis --skip-user deploy --skip-since '1h ago'";
 
 /// Verify a backup, and make a data folder of it that starts with the log on or off
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     folder: FolderArgs,
     /// Put the newest log back as it was, without running it. It needs a server with the log on
-    #[arg(long, conflicts_with_all = ["Selectors", "TargetArgs", "skip_failing", "ttl"])]
+    #[arg(long, conflicts_with_all = [Selectors::GROUP, "TargetArgs", "skip_failing", "ttl"])]
     files_only: bool,
     #[command(flatten)]
     options: Options,
@@ -53,7 +54,8 @@ struct PutBack {
     expired_by_then: u64,
     expired_since: Option<u64>,
     stopped_before: Option<String>,
-    skipped: Vec<String>,
+    #[serde(flatten)]
+    skipped: Skipped,
     failed: Failed,
     /// The first thing in it that AmberKV cannot load.
     unsupported: Option<String>,

@@ -89,3 +89,4 @@ mod tracking;
 mod transactions;
 mod typed_times;
 mod unsecured_reads;
+mod writers;

@@ -73,7 +73,7 @@ fn a_peer_may_cut_our_torn_tail_and_go_on() {
 fn peers_pass_over_the_writers_however_long_and_inside_transactions() {
     for peer in PEERS {
         let server = Launch::new().args(&["--rdb-version", "11"]).start();
-        let user = format!("{}\\r\\n*1", "\\xff".repeat(2000));
+        let user = format!("{}*1", "\\xff".repeat(2000));
         server.connect().transcript(&format!(
             r#"ACL SETUSER "{user}" on nopass ~* +@all => OK
                AUTH "{user}" any => OK

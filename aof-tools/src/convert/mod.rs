@@ -14,7 +14,7 @@ use amber_text::{Counted, Time};
 use serde::Serialize;
 
 use crate::data::key_count;
-use crate::{Data, Databases, Input, PATH_HELP, Selection, Selectors, Timeline, shown};
+use crate::{Data, Databases, Input, PATH_HELP, Playback, Selectors, Skipped, Timeline, shown};
 pub(crate) use rewind::Failed;
 use rewind::rewind;
 
@@ -64,7 +64,7 @@ pub(crate) struct Rewound {
     as_of: Time,
     identity: Option<Identity>,
     stopped_before: Option<String>,
-    skipped: Vec<String>,
+    skipped: Skipped,
     failed: Failed,
 }
 
@@ -77,7 +77,8 @@ struct Converted {
     expired_by_then: u64,
     expired_since: u64,
     stopped_before: Option<String>,
-    skipped: Vec<String>,
+    #[serde(flatten)]
+    skipped: Skipped,
     failed: Failed,
 }
 
@@ -110,10 +111,7 @@ impl Options {
     /// Whether all of the newest log is wanted, as it is.
     pub(crate) fn is_latest_state(&self) -> bool {
         let Self { selectors, skip_failing, changes, .. } = self;
-        selectors.goes_to_the_end()
-            && selectors.skip.is_empty()
-            && !skip_failing
-            && changes.are_none()
+        selectors.goes_to_the_end() && !selectors.skips_any() && !skip_failing && changes.are_none()
     }
 
     pub(crate) fn rewind(&self, input: &Input) -> Result<Rewound, Failure> {
@@ -123,7 +121,7 @@ impl Options {
             return Err(failed.refusal());
         }
         let as_of = selection.moment();
-        let Selection { identity, stopped_before, skipped, .. } = selection;
+        let Playback { identity, stopped_before, skipped, .. } = selection;
         Ok(Rewound { data, as_of, identity, stopped_before, skipped, failed })
     }
 
@@ -178,7 +176,7 @@ impl fmt::Display for Converted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Wrote {}: {} as of {}.", self.output, Counted(self.keys, "key"), self.as_of)?;
         self.stopped_before.iter().try_for_each(|first| writeln!(f, "Stopped before {first}."))?;
-        self.skipped.iter().try_for_each(|command| writeln!(f, "Skipped {command}."))?;
+        self.skipped.fmt(f)?;
         if self.failed.count > 0 {
             let count = Counted(self.failed.count, "command");
             writeln!(f, "Left out {count} that failed:\n  {}", self.failed.first.join("\n  "))?;

@@ -9,7 +9,7 @@ use amber_text::Counted;
 
 use super::target::loadable_copy;
 use crate::data::{printable, surely_expired_before};
-use crate::{Data, Databases, Entry, Player, Selection};
+use crate::{Data, Databases, Entry, Playback, Player};
 
 /// So many failed commands are named.
 const MAX_NAMED: usize = 10;
@@ -34,7 +34,7 @@ impl Failed {
 }
 
 pub(super) fn rewind(
-    selection: &Selection,
+    playback: &Playback,
     databases: Databases,
     drop: &[Loss],
 ) -> Result<(Data, Failed), Failure> {
@@ -44,7 +44,7 @@ pub(super) fn rewind(
         drop: drop.to_vec(),
         has_diverged: false,
     };
-    selection.play(&mut rewind)?;
+    playback.play(&mut rewind)?;
     Ok((rewind.data, rewind.failed))
 }
 

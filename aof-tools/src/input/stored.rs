@@ -106,7 +106,7 @@ fn choose(
     let (listed, destination) = (catalog.newest()?.time, catalog.destination());
     let (generations, damage) = describe(catalog, selectors)?;
     let newest = generations.last().map_or(listed, |newest| newest.until);
-    let Selectors { until, before, skip } = selectors.cloned().unwrap_or_default();
+    let Selectors { until, before, skip, skip_selected } = selectors.cloned().unwrap_or_default();
     let holder = |id: CommandId, among: &[Generation]| {
         among.iter().rposition(|generation| holds(generation, id)).ok_or_else(|| {
             format!(
@@ -134,6 +134,11 @@ fn choose(
         for id in skip {
             first = first.min(holder(id, &generations[..=last])?);
         }
+        if let Some(selection) = skip_selected.selection() {
+            let just_before = selection.since.map(|since| Time(since.time.0.saturating_sub(1)));
+            let holders = just_before.and_then(|time| holders_of(time, &generations));
+            first = first.min(holders.map_or(0, |holders| *holders.start()));
+        }
         Ok(first..=last)
     });
     match chosen {
@@ -151,7 +156,8 @@ fn describe(
     catalog: &Catalog<'_>,
     selectors: Option<&Selectors>,
 ) -> Result<(Vec<Generation>, Option<String>), Failure> {
-    let Selectors { until, before, skip } = selectors.cloned().unwrap_or_default();
+    let Selectors { until, before, skip, skip_selected } = selectors.cloned().unwrap_or_default();
+    let needs_all = selectors.is_none() || until.is_some() || skip_selected.selection().is_some();
     let mut sought: Vec<_> = before.into_iter().chain(skip).collect();
     let (mut generations, mut damage) = (Vec::<Generation>::new(), None);
     for listed in catalog.backups.iter().rev() {
@@ -169,7 +175,7 @@ fn describe(
         later.iter().for_each(|next| generation.end_before(next));
         sought.retain(|&id| !holds(&generation, id));
         generations.push(generation);
-        if selectors.is_some() && until.is_none() && sought.is_empty() {
+        if !needs_all && sought.is_empty() {
             break;
         }
     }

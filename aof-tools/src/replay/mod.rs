@@ -15,7 +15,7 @@ use amber_convert::ReplayRules;
 use amber_text::Counted;
 use serde::Serialize;
 
-use crate::{Entry, Input, PATH_HELP, Player, Selectors, Timeline};
+use crate::{Entry, Input, PATH_HELP, Player, Selectors, Skipped, Timeline};
 use cluster_fit::ClusterFit;
 use later_uses::LaterUses;
 use sender::Sender;
@@ -50,7 +50,8 @@ struct Replayed {
     base_keys: u64,
     commands: u64,
     stopped_before: Option<String>,
-    skipped: Vec<String>,
+    #[serde(flatten)]
+    skipped: Skipped,
 }
 
 impl Args {
@@ -101,6 +102,6 @@ impl fmt::Display for Replayed {
         let (keys, commands) = (Counted(self.base_keys, "key"), Counted(self.commands, "command"));
         writeln!(f, "Sent a base of {keys} and {commands} to {}.", self.server)?;
         self.stopped_before.iter().try_for_each(|first| writeln!(f, "Stopped before {first}."))?;
-        self.skipped.iter().try_for_each(|command| writeln!(f, "Skipped {command}."))
+        self.skipped.fmt(f)
     }
 }

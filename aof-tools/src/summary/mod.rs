@@ -1,5 +1,6 @@
 //! What a person wants to know of a log first.
 
+mod busy_writers;
 mod hot_keys;
 mod screen;
 mod tally;
@@ -14,7 +15,9 @@ use amber_text::Time;
 use serde::Serialize;
 
 use crate::timeline::{ClockStep, GenerationTimes, Outline, Reach};
+use crate::writer::ShownWriter;
 use crate::{Check, CheckOptions, CommandId, Entry, Input, Player, Timeline, shown};
+use busy_writers::{BusyWriter, BusyWriters};
 use hot_keys::{HotKey, HotKeys};
 use tally::{CommandVolume, Tally};
 use traffic::{Chart, Traffic};
@@ -46,6 +49,9 @@ struct Summary {
     most_written_keys: Vec<HotKey>,
     /// Otherwise there were too many keys to count them all, and the counts are lower bounds.
     key_counts_are_exact: bool,
+    busiest_writers: Vec<BusyWriter>,
+    /// The same for writers.
+    writer_counts_are_exact: bool,
     flushes: Vec<Flush>,
     #[serde(flatten)]
     check: Check,
@@ -75,6 +81,8 @@ struct Flush {
     time: Option<Time>,
     command: &'static str,
     db: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    writer: Option<ShownWriter>,
 }
 
 /// Gathers the figures of all generations.
@@ -83,6 +91,7 @@ struct Activity {
     tally: Tally,
     traffic: Traffic,
     hot_keys: HotKeys,
+    writers: BusyWriters,
     flushes: Vec<Flush>,
     /// Whether any command of the generation had a time. `None` before its first command.
     is_timed: Option<bool>,
@@ -97,9 +106,15 @@ impl Player for Activity {
             if let (Kind::Other, Some(time)) = (entry.kind, time) {
                 self.traffic.add(time);
             }
+            if let (Kind::Other, Some(writer)) = (entry.kind, entry.writer) {
+                self.writers.add(writer);
+            }
             logged::written_keys(entry.args).for_each(|key| self.hot_keys.add(db, key));
             let flush = ["FLUSHALL", "FLUSHDB"].into_iter().find(|name| entry.is(name));
-            self.flushes.extend(flush.map(|command| Flush { id, time, command, db }));
+            if let Some(command) = flush {
+                let writer = entry.writer.map(ShownWriter::from);
+                self.flushes.push(Flush { id, time, command, db, writer });
+            }
         }
         Ok(())
     }
@@ -134,6 +149,8 @@ impl Summary {
             by_command: activity.tally.into_sorted(),
             key_counts_are_exact: activity.hot_keys.is_exact(),
             most_written_keys: activity.hot_keys.into_top(),
+            writer_counts_are_exact: activity.writers.is_exact(),
+            busiest_writers: activity.writers.into_top(),
             flushes: activity.flushes,
             check,
         })

@@ -14,6 +14,7 @@ use crate::line::OrDash;
 const FILE_ROWS: usize = 6;
 const COMMAND_ROWS: usize = 8;
 const KEY_ROWS: usize = 5;
+const WRITER_ROWS: usize = 5;
 
 impl Summary {
     fn overview(&self) -> Table<2> {
@@ -95,11 +96,32 @@ impl Summary {
         table
     }
 
-    fn flush_table(&self) -> Table<4> {
-        let mut table = Table::new([("flush", Left), ("db", Right), ("time", Left), ("id", Left)]);
+    fn writer_table(&self) -> Table<2> {
+        let title = if self.writer_counts_are_exact { "writes" } else { "writes, at least" };
+        let mut table = Table::new([(title, Right), ("writer", Left)]);
+        for busy in self.busiest_writers.iter().take(WRITER_ROWS) {
+            table.row([&Count(busy.writes), &busy.writer]);
+        }
+        table
+    }
+
+    fn flush_table(&self) -> Table<5> {
+        let mut table = Table::new([
+            ("flush", Left),
+            ("db", Right),
+            ("time", Left),
+            ("id", Left),
+            ("writer", Left),
+        ]);
         for flush in &self.flushes {
             let db = OrDash((flush.command == "FLUSHDB").then_some(flush.db));
-            table.row([&flush.command, &db, &OrDash(flush.time), &flush.id]);
+            table.row([
+                &flush.command,
+                &db,
+                &OrDash(flush.time),
+                &flush.id,
+                &OrDash(flush.writer.as_ref()),
+            ]);
         }
         table
     }
@@ -115,6 +137,9 @@ impl fmt::Display for Summary {
         }
         if !self.most_written_keys.is_empty() {
             writeln!(f, "{}", self.key_table())?;
+        }
+        if !self.busiest_writers.is_empty() {
+            writeln!(f, "{}", self.writer_table())?;
         }
         if !self.flushes.is_empty() {
             writeln!(f, "{}", self.flush_table())?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 
-use amber_aof::{FileReport, Kind};
+use amber_aof::{FileReport, Kind, Writer};
 use amber_rdb::crc64;
 use amber_text::{Escaped, Time};
 use serde::{Serialize, Serializer};
@@ -24,12 +24,14 @@ pub struct Entry<'a> {
     pub kind: Kind,
     pub db: u32,
     pub time: Option<Time>,
+    /// `None` if the log does not say.
+    pub writer: Option<Writer<'a>>,
     /// Its size in the file.
     pub len: usize,
     /// It rebuilds the data of a base, and is no record of a write.
     pub in_base: bool,
     pub(crate) place: LogPosition,
-    /// The sum of the clock's steps before it. Only a [`Selection`](super::Selection) tells that.
+    /// The sum of the clock's steps before it. Only a [`Playback`](super::Playback) tells that.
     pub(crate) stepped_ms: i64,
 }
 
@@ -55,14 +57,14 @@ impl Entry<'_> {
 }
 
 /// Where a command starts, as `3f9a01c2-18734`. It stays the same when the file is archived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CommandId {
     pub(crate) file: FileTag,
     pub(crate) offset: u64,
 }
 
 /// A digest of a file's identity or, if Redis began it, of its name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FileTag(u32);
 
 impl FileTag {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use amber_aof::{FileNames, FileReport, Kind, Rdb, Role, Run, Visitor};
+use amber_aof::{Attributed, FileNames, FileReport, Kind, Rdb, Role, Run, Visitor};
 use amber_cli::{Failure, Progress};
 use amber_disk::{DiskError, File};
 
@@ -95,13 +95,16 @@ impl<P: Player> Visitor for Feed<'_, P> {
     }
 
     fn commands(&mut self, run: &Run<'_>) -> Result<(), Halt> {
-        let new = run.iter().filter(|command| command.offset >= self.from_offset);
-        let entries = new.filter(|command| command.kind != Kind::Select).map(|command| Entry {
+        let new = run.attributed().filter(|Attributed { command, .. }| {
+            command.offset >= self.from_offset && command.kind != Kind::Select
+        });
+        let entries = new.map(|Attributed { command, writer, .. }| Entry {
             id: CommandId { file: self.file, offset: command.offset },
             args: command.args,
             kind: command.kind,
             db: command.db,
             time: command.time_ms.map(time),
+            writer,
             len: command.len,
             in_base: self.in_base,
             place: LogPosition { file: self.files - 1, offset: command.offset },

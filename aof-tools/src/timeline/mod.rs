@@ -11,6 +11,7 @@ mod position;
 mod readings;
 mod resolve;
 mod select;
+mod selected;
 mod survey;
 mod window;
 
@@ -31,7 +32,8 @@ pub(crate) use follow::follow;
 pub(crate) use outline::{ClockStep, Ending, GenerationTimes, Outline, Reach};
 pub(crate) use readings::Clocks;
 pub use resolve::Moment;
-pub use select::{Selection, Selectors};
+pub use select::{Playback, Selectors};
+pub use selected::{Selected, Skipped};
 pub(crate) use window::Window;
 
 pub struct Timeline<'a> {

@@ -1,4 +1,6 @@
-//! `--until`, `--before` and `--skip`: which base to start from, and which commands to play.
+//! `--until`, `--before` and the skips: which base to start from, and which commands to play.
+
+use std::collections::BTreeMap;
 
 use amber_aof::{Rdb, Report, Verdict};
 use amber_cli::{Failure, warn};
@@ -12,8 +14,10 @@ use super::position::LogPosition;
 use super::resolve::Resolver;
 use super::survey::{Stop, Survey};
 use super::{
-    CommandId, Entry, Generation, GenerationTimes, Moment, Outline, Player, Timeline, time,
+    CommandId, Entry, Generation, GenerationTimes, Moment, Outline, Player, Selected, Skipped,
+    Timeline, time,
 };
+use crate::selection::SkipArgs;
 use crate::shown;
 
 /// With none given, the whole live log is chosen.
@@ -21,40 +25,70 @@ use crate::shown;
 #[command(next_help_heading = "Going back", about = None, long_about = None)]
 pub struct Selectors {
     /// Stop after the writes of this time: RFC 3339, Unix seconds or milliseconds, or `10m ago`
-    #[arg(long, value_name = "TIME", conflicts_with = "before")]
+    #[arg(long, value_name = "TIME", conflicts_with = "before", group = Self::GROUP)]
     pub until: Option<Moment>,
     /// Stop before this command, or before the transaction that it is in
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", group = Self::GROUP)]
     pub before: Option<CommandId>,
     /// Leave this command out, and keep the later ones. May be repeated
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    #[arg(long, value_name = "ID", value_delimiter = ',', group = Self::GROUP)]
     pub skip: Vec<CommandId>,
+    #[command(flatten)]
+    pub skip_selected: SkipArgs,
 }
 
 impl Selectors {
+    /// All its options, for a conflict with them.
+    pub(crate) const GROUP: &str = "Selectors";
+
+    pub(crate) fn skips_any(&self) -> bool {
+        !self.skip.is_empty() || self.skip_selected.selection().is_some()
+    }
+
     pub(crate) fn goes_to_the_end(&self) -> bool {
         self.until.is_none() && self.before.is_none()
     }
 }
 
 /// A base and the commands after it, which are known to be there and intact.
-pub struct Selection<'a> {
+pub struct Playback<'a> {
     generations: Vec<Generation<'a>>,
     stop: Stop,
+    /// Sorted.
     skips: Vec<CommandId>,
+    selected: Selected,
     moment: Time,
     outline: Outline,
     /// That of the data, if it has one.
     pub identity: Option<Identity>,
     /// The first command that is not played, described.
     pub stopped_before: Option<String>,
-    /// The skipped commands, described, in their order.
-    pub skipped: Vec<String>,
+    pub skipped: Skipped,
 }
 
 impl<'a> Timeline<'a> {
     /// Reads all that the selectors choose but the base, and fails unless all of it can be played.
-    pub fn select(&self, selectors: &Selectors) -> Result<Selection<'a>, Failure> {
+    pub fn select(&self, selectors: &Selectors) -> Result<Playback<'a>, Failure> {
+        let selection = selectors.skip_selected.selection();
+        let selected = selection.map(|selection| selection.find_listed(self)).transpose()?;
+        let selected_ids = selected.iter().flat_map(Selected::first_of_each_file);
+        let first = self.first_holder(selected_ids.chain(selectors.skip.iter().copied()))?;
+        self.prepare(selectors, first, selected)
+    }
+
+    /// All from the base before the first of `selected` to the end, with nothing left out.
+    pub fn playback_from(&self, selected: &Selected) -> Result<Playback<'a>, Failure> {
+        let first = self.first_holder(selected.first_of_each_file())?;
+        self.prepare(&Selectors::default(), first, None)
+    }
+
+    /// Begins no later than in the generation `first`, and also skips `selected`.
+    fn prepare(
+        &self,
+        selectors: &Selectors,
+        first: Option<usize>,
+        selected: Option<Selected>,
+    ) -> Result<Playback<'a>, Failure> {
         let (stop, last) = match *selectors {
             Selectors { before: Some(id), .. } => {
                 let (generation, place) = self.find(id)?;
@@ -66,15 +100,18 @@ impl<'a> Timeline<'a> {
             }
             _ => (Stop::Never, self.generations.len() - 1),
         };
-        let mut first = last;
-        for &id in &selectors.skip {
-            first = first.min(self.find(id)?.0);
-        }
+        let mut skips = selectors.skip.clone();
+        skips.sort_unstable();
+        let first = first.unwrap_or(last).min(last);
         let generations = self.generations[first..=last].to_vec();
         if generations[1..].iter().any(|generation| !generation.continues) {
+            let way_out = match selectors.skips_any() {
+                true => "Add --until with a time before the gap, or skip only what came after it",
+                false => "Select only what came after the gap",
+            };
             return Err(Failure::Unable(format!(
-                "the history has a gap after a skipped command, so the later writes cannot all be \
-                 kept. Add --until with a time before the gap. These can be reached: {}",
+                "the history has a gap after a command that is to be left out, so the later writes \
+                 cannot all be kept. {way_out}. These can be reached: {}",
                 Resolver::new(self)?.reach()
             )));
         }
@@ -82,14 +119,20 @@ impl<'a> Timeline<'a> {
         let (mut skipped, mut stopped_before, mut moment) = (Vec::new(), None, Time::now());
         let mut times = Vec::new();
         let mut identity = None;
+        let mut skipped_count = 0;
+        let mut selected_count = 0;
         for (index, generation) in (first..).zip(&generations) {
-            let mut survey = Survey::new(stop_in(index == last, stop), &selectors.skip);
+            let mut survey = Survey::new(stop_in(index == last, stop), &skips);
+            survey.selected = selected.as_ref();
+            survey.selected_count = selected_count;
             let report = generation.walk_whole(&mut survey)?;
             if survey.stopped_at.is_none() {
                 self.require_whole(&report, index + 1 == self.generations.len())?;
             }
             times.push(GenerationTimes::of(&report, true, true));
             skipped.append(&mut survey.skipped);
+            skipped_count += survey.skipped_count;
+            selected_count = survey.selected_count;
             if index == last {
                 moment = self.moment(selectors, &survey, &report)?;
                 identity = report.identity();
@@ -105,18 +148,46 @@ impl<'a> Timeline<'a> {
                 )),
             });
         }
-        let (skips, skipped): (Vec<_>, _) = skipped.into_iter().unzip();
+        if selected.is_some() && selected_count == 0 {
+            let problem = "all that the --skip options select comes after the chosen moment";
+            return Err(Failure::Unable(problem.into()));
+        }
+        let described = skipped.into_iter().map(|(_, described)| described).collect();
+        let skipped = Skipped { described, count: skipped_count };
         let outline = Outline::new(&times);
-        Ok(Selection {
+        Ok(Playback {
             generations,
             stop,
             skips,
+            selected: selected.unwrap_or_default(),
             moment,
             outline,
             identity,
             stopped_before,
             skipped,
         })
+    }
+
+    /// The first generation that has any of the ids. Each must fit exactly one file.
+    fn first_holder(&self, ids: impl Iterator<Item = CommandId>) -> Result<Option<usize>, Failure> {
+        let mut ids = ids.peekable();
+        if ids.peek().is_none() {
+            return Ok(None);
+        }
+        let mut holders = BTreeMap::<_, Vec<usize>>::new();
+        for (index, generation) in self.generations.iter().enumerate() {
+            for part in generation.parts()? {
+                holders.entry(part.tag).or_default().push(index);
+            }
+        }
+        let mut first = usize::MAX;
+        for id in ids {
+            first = first.min(match holders.get(&id.file).map(Vec::as_slice) {
+                Some(&[only]) => only,
+                _ => self.find(id)?.0,
+            });
+        }
+        Ok(Some(first))
     }
 
     /// The generation that has the id's file, and the id's place in it.
@@ -200,7 +271,7 @@ fn stop_in(is_last: bool, stop: Stop) -> Stop {
     if is_last { stop } else { Stop::Never }
 }
 
-impl Selection<'_> {
+impl Playback<'_> {
     /// As of when keys expire: the stop, or else the present or the time of the backup.
     pub fn moment(&self) -> Time {
         self.moment
@@ -208,6 +279,12 @@ impl Selection<'_> {
 
     /// Gives the player one base, of either kind, and then the commands.
     pub fn play<P: Player>(&self, player: &mut P) -> Result<(), Failure> {
+        self.play_and_report(player).map(drop)
+    }
+
+    /// Also returns the report on the last generation, if that was read to its end.
+    pub fn play_and_report<P: Player>(&self, player: &mut P) -> Result<Option<Report>, Failure> {
+        let mut report = None;
         let mut stepped_ms = 0;
         for (index, generation) in self.generations.iter().enumerate() {
             let mut sums = vec![(LogPosition::default(), stepped_ms)];
@@ -219,17 +296,19 @@ impl Selection<'_> {
                 player,
                 stop: stop_in(index + 1 == self.generations.len(), self.stop),
                 skips: &self.skips,
+                selected: &self.selected,
                 sums_of_steps: sums,
                 with_base: index == 0,
                 is_done: false,
             };
-            match generation.walk(&mut chosen)?.map(|report| report.verdict) {
+            report = generation.walk(&mut chosen)?;
+            match report.as_ref().map(|report| &report.verdict) {
                 None => break,
                 Some(Verdict::Damaged(damage)) => return Err(Failure::No(damage.to_string())),
                 Some(_) => {}
             }
         }
-        Ok(())
+        Ok(report)
     }
 }
 
@@ -238,6 +317,7 @@ struct Chosen<'a, P> {
     player: &'a mut P,
     stop: Stop,
     skips: &'a [CommandId],
+    selected: &'a Selected,
     /// Each holds from its place on. The first is at the start.
     sums_of_steps: Vec<(LogPosition, i64)>,
     with_base: bool,
@@ -254,11 +334,13 @@ impl<P: Player> Player for Chosen<'_, P> {
     fn commands(&mut self, entries: &[Entry<'_>]) -> Result<(), Failure> {
         let mut played = entries[..self.stop.count_before(entries)].to_vec();
         self.is_done = played.len() < entries.len();
-        if played.iter().any(|entry| self.skips.contains(&entry.id)) {
+        let is_skipped = |entry: &Entry<'_>| {
+            self.skips.binary_search(&entry.id).is_ok() || self.selected.contains(entry.id)
+        };
+        if played.iter().any(is_skipped) {
             self.player.skips();
         }
-        played
-            .retain(|entry| (self.with_base || !entry.in_base) && !self.skips.contains(&entry.id));
+        played.retain(|entry| (self.with_base || !entry.in_base) && !is_skipped(entry));
         for entry in &mut played {
             let passed = self.sums_of_steps.partition_point(|(place, _)| *place <= entry.place);
             entry.stepped_ms = self.sums_of_steps[passed - 1].1;

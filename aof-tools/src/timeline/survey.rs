@@ -5,7 +5,10 @@ use amber_cli::Failure;
 use amber_text::Time;
 
 use super::position::{Cut, LogPosition};
-use super::{CommandId, Entry, Player};
+use super::{CommandId, Entry, Player, Selected};
+
+/// Of the commands that a selection skips, so many are described.
+const MAX_NAMED: u64 = 10;
 
 /// Where playing ends. It is always between two transactions.
 #[derive(Debug, Clone, Copy)]
@@ -40,11 +43,17 @@ impl Stop {
 
 pub(super) struct Survey<'a> {
     stop: Stop,
+    /// Sorted.
     skips: &'a [CommandId],
+    /// Those that are skipped as well.
+    pub(super) selected: Option<&'a Selected>,
     /// The first command that is not played, and its time.
     pub(super) stopped_at: Option<(String, Option<Time>)>,
-    /// The skipped commands that come before the stop.
+    /// The skipped commands that come before the stop: all of `skips`, and the first of `selected`.
     pub(super) skipped: Vec<(CommandId, String)>,
+    /// How many there are in all, and how many of them are selected.
+    pub(super) skipped_count: u64,
+    pub(super) selected_count: u64,
     /// The last time that a command before the stop has.
     pub(super) last_time: Option<Time>,
     /// The last command before the stop has no time.
@@ -59,7 +68,10 @@ impl<'a> Survey<'a> {
             stop,
             skips,
             stopped_at: None,
+            selected: None,
             skipped: Vec::new(),
+            skipped_count: 0,
+            selected_count: 0,
             last_time: None,
             ends_untimed: false,
             has_found_place: matches!(stop, Stop::Before(LogPosition { offset: 0, .. })),
@@ -81,7 +93,9 @@ impl Player for Survey<'_> {
         for entry in played.iter().filter(|entry| !entry.in_base) {
             self.last_time = entry.time.or(self.last_time);
             self.ends_untimed = entry.time.is_none();
-            if !self.skips.contains(&entry.id) {
+            let is_named = self.skips.binary_search(&entry.id).is_ok();
+            let is_selected = self.selected.is_some_and(|selected| selected.contains(entry.id));
+            if !is_named && !is_selected {
                 continue;
             } else if entry.kind != Kind::Other {
                 return Err(Failure::Unable(format!(
@@ -89,7 +103,11 @@ impl Player for Survey<'_> {
                     entry.brief()
                 )));
             }
-            self.skipped.push((entry.id, entry.brief()));
+            self.skipped_count += 1;
+            self.selected_count += u64::from(is_selected);
+            if is_named || self.selected_count <= MAX_NAMED {
+                self.skipped.push((entry.id, entry.brief()));
+            }
         }
         self.stopped_at = rest.first().map(|entry| (entry.brief(), entry.time));
         Ok(())

@@ -17,6 +17,8 @@ pub(crate) struct Window {
     /// The generation that is being read, counted from 1.
     begun: usize,
     ambiguities: Vec<String>,
+    /// Where the kept history begins, if that is after the start and there was more before it.
+    pub(crate) late_beginning: Option<Time>,
 }
 
 impl Window {
@@ -30,6 +32,12 @@ impl Window {
             return Ok(window);
         }
         let resolver = Resolver::new(timeline)?;
+        let beginning = resolver.reach().0.first().map(|span| span.from);
+        if since.is_some_and(|since| Some(since.time) < beginning) {
+            let parts = timeline.generations[0].parts()?;
+            let was_rewritten = parts.iter().find_map(|part| part.seq).is_some_and(|seq| seq > 1);
+            window.late_beginning = beginning.filter(|_| was_rewritten);
+        }
         let mut bounds = |moment: Moment, limit: Time| {
             let Some(bounds) = resolver.bounds(moment, limit)? else {
                 let cut = Cut {
