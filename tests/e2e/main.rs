@@ -28,6 +28,7 @@ mod durability;
 mod exposure;
 mod faults;
 mod geo;
+mod group;
 mod hashes;
 mod history;
 mod hot_keys;

@@ -13,6 +13,7 @@ mod connection;
 mod contents;
 mod folder;
 pub mod generator;
+pub mod group;
 mod load;
 mod log_folder;
 mod log_store;

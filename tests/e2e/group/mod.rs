@@ -1,0 +1,3 @@
+//! Groups of three or five servers.
+
+mod forming;
