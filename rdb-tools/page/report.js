@@ -1,7 +1,5 @@
 // Fills the page from its data.
 
-const SHOWN_LASTING_PREFIXES = 50;
-
 /** @param {DumpReport} report */
 function showHeader({ file, file_bytes, writer, saved_at, server, is_filtered, prefixes: all }) {
   document.title = `${file}: dump report`;
@@ -10,15 +8,18 @@ function showHeader({ file, file_bytes, writer, saved_at, server, is_filtered, p
     `Written by ${writer ?? "an unnamed server"}${saved_at ? ` at ${saved_at}` : ""}.`,
     is_filtered ? "Only the keys that passed a filter are counted." : "",
   ].join(" ");
+  const lasting = all.without_ttl;
   const figures = [
     [`Memory in ${server}`, size(all.bytes)],
     ["Keys", count(all.keys)],
-    ["Keys with no TTL", percent(all.without_ttl.keys, all.keys)],
-    ["Memory with no TTL", percent(all.without_ttl.bytes, all.bytes)],
     ["Size of the dump", size(file_bytes)],
+    ["Keys with no TTL", count(lasting.keys), percent(lasting.keys, all.keys)],
+    ["Memory with no TTL", size(lasting.bytes), percent(lasting.bytes, all.bytes)],
   ];
-  for (const [name, value] of figures) {
-    byId("figures").append(element("div", "", element("dt", "", name), element("dd", "", value)));
+  for (const [name, value, share] of figures) {
+    const figure = element("dd", "", value);
+    if (share) figure.append(" ", element("small", "", share));
+    byId("figures").append(element("div", "", element("dt", "", name), figure));
   }
 }
 
@@ -30,27 +31,45 @@ function showTypes({ types, databases, prefixes: all }) {
     cells: [name, count(keys), size(bytes), percent(bytes, all.bytes)],
   });
   const titles = ["Keys", "Memory", "Share"];
-  byId("types").append(table(["", ...titles], [...types, ...databases].map(row), "No keys."));
+  byId("types").append(table(["Type", ...titles], types.map(row), "No keys."));
+  if (all.keys > 0) byId("types").append(table(["Database", ...titles], databases.map(row), ""));
+}
+
+/**
+ * @param {string[]} marks Where each range ends.
+ * @param {number} index
+ */
+function rangeName(marks, index) {
+  if (index === 0) return "expired";
+  if (index === 1) return `up to ${marks[index]}`;
+  if (index === marks.length - 1) return `over ${marks[index - 1]}`;
+  return `${marks[index - 1]} – ${marks[index]}`;
 }
 
 /** @param {DumpReport} report */
-function showTimeline({ expiry }) {
+function showTimeline({ expiry, prefixes: all }) {
   const ranges = expiry.ranges.filter((range) => range.expires !== "never");
-  const most = Math.max(...ranges.map((range) => range.keys));
-  if (most === 0) {
-    byId("timeline-note").textContent = "No key has a TTL.";
-    return;
+  const marks = ranges.map((range) => range.expires);
+  const mostKeys = Math.max(...ranges.map((range) => range.keys));
+  const mostBytes = Math.max(...ranges.map((range) => range.bytes));
+  const rows = ranges.map(({ keys, bytes }, index) => {
+    const name = rangeName(marks, index);
+    if (keys === 0) return { cells: [element("i", "", name), "", ""] };
+    const keysBar = withBar(element("div", "meter keys", count(keys)), keys, mostKeys);
+    const memoryBar = withBar(element("div", "meter", size(bytes)), bytes, mostBytes);
+    return { cells: [name, keysBar, memoryBar] };
+  });
+  // Empty ranges at either end say nothing.
+  const isUsed = ranges.map((range) => range.keys > 0);
+  const shown = rows.slice(isUsed.indexOf(true), isUsed.lastIndexOf(true) + 1);
+  byId("timeline").append(table(["Time left", "Keys", "Memory"], shown, "No key has a TTL."));
+  if (shown.length > 0) {
+    const share = percent(all.bytes - all.without_ttl.bytes, all.bytes);
+    const from = expiry.measured_from;
+    byId("timeline").append(
+      note(`Times count from ${from}. In all, ${share} of the memory expires.`),
+    );
   }
-  const compact = new Intl.NumberFormat("en-US", { notation: "compact" });
-  for (const { expires, keys, bytes } of ranges) {
-    const label = keys > 0 ? compact.format(keys) : "";
-    const column = element("div", "column", label, element("div", ""), expires);
-    column.title = `Keys: ${count(keys)}\nMemory: ${size(bytes)}`;
-    column.style.setProperty("--share", `${keys / most}`);
-    byId("timeline").append(column);
-  }
-  byId("timeline-note").textContent =
-    `Keys by the time that they had left at ${expiry.measured_from}, up to each column's mark.`;
 }
 
 /**
@@ -58,47 +77,75 @@ function showTimeline({ expiry }) {
  * @param {string} ifEmpty
  */
 function keyTable(keys, ifEmpty) {
-  const rows = keys.map(({ key, database, type, elements, bytes }) => ({
-    weight: bytes,
-    cells: [key, `${database}`, type, type === "string" ? "" : count(elements), size(bytes)],
-  }));
+  const rows = keys.map((row) => {
+    const { database, type, elements, bytes } = row;
+    const items = type === "string" ? "" : count(elements);
+    return {
+      weight: bytes,
+      cells: [new KeyName(row).cell(), `${database}`, type, items, size(bytes)],
+    };
+  });
   return table(["Key", "DB", "Type", "Items", "Memory"], rows, ifEmpty);
 }
 
+/** @param {Heat} heat */
+function heatFigure({ frequency, idle_seconds }) {
+  return frequency === null ? duration(idle_seconds ?? 0) : `${frequency}`;
+}
+
 /** @param {DumpReport} report */
-function showHotKeys({ hot_keys }) {
-  const rows = hot_keys.map(({ key, database, type, bytes, frequency, idle_seconds }) => ({
-    weight: frequency ?? 0,
-    cells: [key, `${database}`, type, size(bytes), count(frequency ?? idle_seconds ?? 0)],
+function showHotKeys({ hot_keys, keys_standing_out, typical_use }) {
+  const lead = byId("hot-note");
+  if (hot_keys.length === 0) {
+    lead.textContent = "A dump records the use of keys only under an LFU or LRU maxmemory-policy.";
+    return;
+  }
+  const isLfu = hot_keys[0].frequency !== null;
+  const measure = isLfu ? "LFU counter" : "idle time";
+  const median = heatFigure(isLfu ? typical_use : { ...typical_use, frequency: null });
+  if (keys_standing_out === 0) {
+    const best = `The ${isLfu ? "highest" : "shortest"} ${measure} is ${heatFigure(hot_keys[0])}`;
+    lead.textContent = `No key stands out. ${best}, and the median is ${median}.`;
+    return;
+  }
+  const how = isLfu ? "often" : "recently";
+  lead.textContent = `Used far more ${how} than the median key, whose ${measure} is ${median}.`;
+  const rows = hot_keys.slice(0, keys_standing_out).map((row) => ({
+    weight: row.frequency ?? 0,
+    cells: [new KeyName(row).cell(), `${row.database}`, row.type, size(row.bytes), heatFigure(row)],
   }));
-  const measure = hot_keys[0]?.frequency === null ? "Seconds idle" : "LFU counter";
-  const ifEmpty = "A dump records the use of keys only under an LFU or LRU maxmemory-policy.";
-  byId("hot").append(table(["Key", "DB", "Type", "Memory", measure], rows, ifEmpty));
+  byId("hot").append(table(["Key", "DB", "Type", "Memory", isLfu ? "Counter" : "Idle"], rows, ""));
 }
 
-/**
- * The prefixes with none listed within them.
- * @param {Prefix} prefix
- * @returns {Prefix[]}
- */
-function leaves(prefix) {
-  return (prefix.within ?? []).flatMap((inner) => (inner.within ? leaves(inner) : [inner]));
+/** @param {LastingPrefix} row */
+function lastingName(row) {
+  if (!row.is_rest) return prefixName(row);
+  if (row.prefix === "") return element("i", "", "all other prefixes");
+  return element("span", "", row.prefix, element("i", "", " the rest"));
 }
 
 /** @param {DumpReport} report */
-function showLasting({ prefixes, largest_without_ttl }) {
-  const rows = leaves(prefixes)
-    .filter((prefix) => prefix.without_ttl.keys > 0)
-    .sort((a, b) => b.without_ttl.bytes - a.without_ttl.bytes)
-    .slice(0, SHOWN_LASTING_PREFIXES)
-    .map((prefix) => {
-      const { keys, bytes } = prefix.without_ttl;
-      const cells = [prefixName(prefix), count(keys), percent(keys, prefix.keys), size(bytes)];
-      return { weight: bytes, cells };
-    });
-  const titles = ["Prefix", "Keys", "Of its keys", "Memory"];
-  byId("lasting-prefixes").append(table(titles, rows, "None."));
-  byId("lasting-keys").append(keyTable(largest_without_ttl, "None."));
+function showLasting({ prefixes, prefixes_without_ttl, largest_without_ttl }) {
+  const whole = prefixes.without_ttl;
+  const rows = prefixes_without_ttl.map((row) => {
+    const { keys, bytes } = row.without_ttl;
+    const cells = [
+      lastingName(row),
+      atLeast(row) + count(keys),
+      percent(keys, row.keys),
+      atLeast(row) + size(bytes),
+      percent(bytes, whole.bytes),
+    ];
+    return { weight: bytes, cells };
+  });
+  if (whole.keys > 0) {
+    const amount = `${size(whole.bytes)} in ${counted(whole.keys, "key")}`;
+    byId("lasting-note").textContent = `${amount} will never expire. The rows add up to that.`;
+  }
+  const titles = ["Prefix", "Keys", "Of its keys", "Memory", "Share"];
+  const ifEmpty = prefixes.keys > 0 ? "Every key has a TTL." : "No keys.";
+  byId("lasting-prefixes").append(table(titles, rows, ifEmpty));
+  byId("lasting-keys").append(keyTable(largest_without_ttl, ifEmpty));
 }
 
 /** @type {DumpReport} */
@@ -106,8 +153,7 @@ const report = JSON.parse(byId("data").textContent ?? "");
 showHeader(report);
 showTypes(report);
 showTimeline(report);
+showLasting(report);
 byId("largest").append(keyTable(report.largest_keys, "No keys."));
 showHotKeys(report);
-showLasting(report);
-// Last, as the rest decides whether there is a scroll bar, and so the map's width.
-new Treemap(report.prefixes).draw();
+new Treemap(report.prefixes).start();

@@ -9,21 +9,39 @@ interface Share extends Tally {
   name: string;
 }
 
-interface Prefix extends Tally {
-  prefix: string;
-  exact: boolean;
+interface Usage extends Tally {
   without_ttl: Tally;
-  within?: Prefix[];
 }
 
-interface KeyRow {
+interface Others extends Usage {
+  count: number;
+}
+
+interface Prefix extends Usage {
+  prefix: string;
+  exact: boolean;
+  within?: Prefix[];
+  others?: Others;
+}
+
+interface LastingPrefix extends Usage {
+  prefix: string;
+  exact: boolean;
+  is_rest: boolean;
+}
+
+interface Heat {
+  frequency: number | null;
+  idle_seconds: number | null;
+}
+
+interface KeyRow extends Heat {
   key: string;
+  cut_from_bytes?: number;
   database: number;
   type: string;
   bytes: number;
   elements: number;
-  frequency: number | null;
-  idle_seconds: number | null;
 }
 
 interface DumpReport {
@@ -34,16 +52,19 @@ interface DumpReport {
   server: string;
   is_filtered: boolean;
   prefixes: Prefix;
+  prefixes_without_ttl: LastingPrefix[];
   types: Share[];
   databases: Share[];
   largest_keys: KeyRow[];
   largest_without_ttl: KeyRow[];
   hot_keys: KeyRow[];
+  keys_standing_out: number;
+  typical_use: Heat;
   expiry: { measured_from: string; ranges: (Tally & { expires: string })[] };
 }
 
 interface Row {
-  weight: number;
+  weight?: number;
   cells: (Node | string)[];
 }
 

@@ -1,8 +1,4 @@
-// Not part of the page: tests/peers/report.rs adds it, to use the page as a visitor would and to
-// write what it sees into #seen.
-
-/** @type {Record<string, unknown>} */
-const seen = {};
+// Not part of the page: tests/peers/report.rs adds it, to ask what a visitor sees.
 
 /** @param {string} selector */
 function matches(selector) {
@@ -14,38 +10,36 @@ function texts(selector) {
   return matches(selector).map((match) => match.textContent);
 }
 
-/** Each outer tile's name, with its percentage of the map. */
+/**
+ * The rows of a table, each as its cells with a bar between them.
+ * @param {string} id
+ */
+function rowsOf(id) {
+  const rows = matches(`#${id} tbody tr`);
+  return rows.map((row) => [...row.children].map((cell) => cell.textContent).join("|"));
+}
+
+/** Each outer tile's name, with its whole percentage of the map. */
 function tileShares() {
   /** @param {HTMLElement} box */
   const area = (box) => box.getBoundingClientRect().width * box.getBoundingClientRect().height;
   const whole = area(matches("#treemap")[0]);
   const tiles = matches("#treemap > .tile");
   return Object.fromEntries(
-    tiles.map((tile) => [tile.title.split("\n")[0], (100 * area(tile)) / whole]),
+    tiles.map((tile) => [tile.title.split("\n")[0], Math.round((100 * area(tile)) / whole)]),
   );
 }
 
-for (const id of ["types", "largest", "hot", "lasting-prefixes", "lasting-keys"]) {
-  seen[id] = texts(`#${id} td:first-child`);
+/** The prefix that is shown, and the part of the page and the prefix that have the focus. */
+function place() {
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  const region = focused.closest("[id]")?.id ?? "";
+  return [texts("#trail button").at(-1), region, focused.dataset.prefix ?? ""];
 }
-seen.figures = texts("#figures dd");
-seen.timeline = texts(".column");
-seen.notes = texts("section .note").join("\n");
-seen.injected = matches("img, [onerror]").length;
-seen.byMemory = tileShares();
 
-const areaChoice = /** @type {HTMLSelectElement} */ (matches("#area")[0]);
-areaChoice.value = "keys";
-areaChoice.dispatchEvent(new Event("change"));
-seen.byKeys = tileShares();
-
-matches(".tile.zooms")[0]?.click();
-seen.zoomedIn = { trail: texts("#trail button"), level: texts("#level td:first-child") };
-window.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
-seen.zoomedOut = texts("#trail button");
-
-const output = document.body.appendChild(document.createElement("pre"));
-output.id = "seen";
-output.textContent = JSON.stringify(seen).replace(/[<>&]/g, (sign) => {
-  return `\\u00${sign.charCodeAt(0).toString(16)}`;
-});
+/** What is wider than its box, and so is cut or has to be scrolled sideways. */
+function tooWide() {
+  const boxes = matches("html, section, .scroll, td, .name, dd");
+  const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
+  return wide.map((box) => `${box.tagName} ${box.textContent?.slice(0, 40)}`);
+}

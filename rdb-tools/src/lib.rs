@@ -10,6 +10,7 @@ pub mod diff;
 mod expiry;
 pub mod export;
 pub mod get;
+mod heat;
 pub mod import;
 mod input;
 mod json;

@@ -12,8 +12,9 @@ use amber_text::{Escaped, Time};
 use serde::Serialize;
 
 use crate::expiry::{DAY, HOUR, MINUTE, Spread};
+use crate::heat::{Heat, HeatCensus};
 use crate::memory::{Footprint, Server, ServerChoice};
-use crate::prefixes::{Prefix, Tree, Usage};
+use crate::prefixes::{LastingPrefix, Others, Prefix, Tree, Usage, lasting_prefixes};
 use crate::top::Top;
 use crate::{Input, Tally, as_text};
 
@@ -21,13 +22,18 @@ const PAGE: &str = include_str!("../page/report.html");
 const STYLE: &str = include_str!("../page/report.css");
 const SCRIPT: &str = concat!(
     include_str!("../page/format.js"),
+    include_str!("../page/names.js"),
+    include_str!("../page/squarify.js"),
     include_str!("../page/treemap.js"),
     include_str!("../page/report.js"),
 );
 
 const LISTED_KEYS: usize = 50;
 const LISTED_PER_PREFIX: usize = 200;
-const LONGEST_KEY: usize = 500;
+/// The bytes that a page has for long names. One name alone can have 512 MiB.
+const ROOM_FOR_NAMES: usize = 16 << 20;
+/// A name of up to this many bytes needs none of that room.
+const SHORT_NAME: usize = 1024;
 /// A prefix is listed if it has one part in this many of the memory.
 const LISTED_FRACTION: u64 = 20_000;
 const TIMELINE: &[(&str, i64)] = &[
@@ -75,7 +81,7 @@ impl Command {
             return Ok(Answer::Yes);
         };
         let mut output = Output::create(path, self.force, &[dump.path()])?;
-        output.write_all(page(&self.gather(&dump)?)?.as_bytes())?;
+        output.write_all(page(self.gather(&dump)?)?.as_bytes())?;
         output.commit()?;
         warn(format_args!("Wrote {}", path.display()));
         Ok(Answer::Yes)
@@ -88,6 +94,7 @@ impl Command {
         let mut prefixes = Tree::default();
         let mut types = BTreeMap::<Kind, Tally>::new();
         let mut databases = BTreeMap::<u32, Tally>::new();
+        let mut uses = HeatCensus::default();
         let [mut largest, mut lasting, mut hot] = [LISTED_KEYS; 3].map(Top::new);
         estimator.survey(dump, &self.filter, |key, footprint| {
             let (header, bytes) = (key.header, footprint.bytes);
@@ -100,14 +107,18 @@ impl Command {
             if header.expires_at.is_none() {
                 lasting.offer(bytes, row);
             }
-            let recency = header.idle_seconds.map(|idle| u64::MAX - idle);
-            if let Some(heat) = header.frequency.map(u64::from).or(recency) {
-                hot.offer(heat, row);
+            let heat = Heat::of(&header);
+            uses.add(heat);
+            if let Some(rank) = heat.rank() {
+                hot.offer(rank, row);
             }
             Ok(())
         })?;
         let mut prefixes = prefixes.finish();
+        let prefixes_without_ttl = lasting_prefixes(&prefixes);
         prefixes.prune(usize::MAX, LISTED_PER_PREFIX, prefixes.figures.all.bytes / LISTED_FRACTION);
+        let hot_keys = hot.finish();
+        let hottest = Vec::from_iter(hot_keys.iter().map(|row| row.heat));
         Ok(Report {
             file: dump.path().file_name().unwrap_or_default().display().to_string(),
             file_bytes: dump.size(),
@@ -116,19 +127,23 @@ impl Command {
             server: estimator.server,
             is_filtered: self.filter.is_active(),
             prefixes,
+            prefixes_without_ttl,
             types: shares(types, |kind| kind.to_string()),
             databases: shares(databases, |db| format!("db {db}")),
             largest_keys: largest.finish(),
             largest_without_ttl: lasting.finish(),
-            hot_keys: hot.finish(),
+            hot_keys,
+            keys_standing_out: uses.standing_out(&hottest),
+            typical_use: uses.median(),
             expiry,
         })
     }
 }
 
-fn page(report: &Report) -> Result<String, Failure> {
+fn page(mut report: Report) -> Result<String, Failure> {
+    report.fit_names_in(ROOM_FOR_NAMES);
     // Only a `<` can end the script element that holds the data.
-    let data = serde_json::to_string(report)?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&report)?.replace('<', "\\u003c");
     // The data goes in last, so that no key is taken for a marker.
     let page = PAGE.replacen("/*STYLE*/", STYLE, 1).replacen("/*SCRIPT*/", SCRIPT, 1);
     Ok(page.replacen("/*DATA*/", &data, 1))
@@ -145,12 +160,35 @@ struct Report {
     server: Server,
     is_filtered: bool,
     prefixes: Prefix<Usage>,
+    prefixes_without_ttl: Vec<LastingPrefix>,
     types: Vec<Share>,
     databases: Vec<Share>,
     largest_keys: Vec<KeyRow>,
     largest_without_ttl: Vec<KeyRow>,
     hot_keys: Vec<KeyRow>,
+    /// How many of `hot_keys`, from the first on, are used far more than the median key.
+    keys_standing_out: usize,
+    typical_use: Heat,
     expiry: Spread,
+}
+
+impl Report {
+    /// Cuts the longest names, if the long ones have more than `room` bytes in all.
+    fn fit_names_in(&mut self, mut room: usize) {
+        let lists = [&mut self.largest_keys, &mut self.largest_without_ttl, &mut self.hot_keys];
+        let mut long = Vec::from_iter(lists.into_iter().flatten());
+        long.retain(|row| row.key.0.len() > SHORT_NAME);
+        long.sort_by_key(|row| row.key.0.len());
+        for row in long {
+            let length = row.key.0.len();
+            if length <= room {
+                room -= length;
+            } else {
+                row.key.0.truncate(SHORT_NAME);
+                row.cut_from_bytes = Some(length);
+            }
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -164,32 +202,39 @@ fn shares<K>(tallies: BTreeMap<K, Tally>, name: impl Fn(K) -> String) -> Vec<Sha
     let share = |(key, tally)| Share { name: name(key), tally };
     let mut shares = Vec::from_iter(tallies.into_iter().map(share));
     shares.sort_by_key(|share| Reverse(share.tally.bytes));
-    shares.truncate(LISTED_PER_PREFIX);
+    if shares.len() > LISTED_PER_PREFIX {
+        let others = shares.split_off(LISTED_PER_PREFIX);
+        let others = Others::of(others.iter().map(|share| share.tally));
+        shares.push(Share { name: others.to_string(), tally: others.figures });
+    }
     shares
 }
 
 #[derive(Serialize)]
 struct KeyRow {
-    key: String,
+    key: Escaped<Vec<u8>>,
+    /// The length of the whole name, if `key` is only its beginning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cut_from_bytes: Option<usize>,
     database: u32,
     #[serde(rename = "type", serialize_with = "as_text")]
     kind: Kind,
     bytes: u64,
     elements: u64,
-    frequency: Option<u8>,
-    idle_seconds: Option<u64>,
+    #[serde(flatten)]
+    heat: Heat,
 }
 
 impl KeyRow {
     fn new(key: &Key<'_>, footprint: Footprint) -> Self {
         Self {
-            key: format!("{:.LONGEST_KEY$}", Escaped(key.header.name)),
+            key: Escaped(key.header.name.to_vec()),
+            cut_from_bytes: None,
             database: key.db,
             kind: key.kind,
             bytes: footprint.bytes,
             elements: footprint.elements,
-            frequency: key.header.frequency,
-            idle_seconds: key.header.idle_seconds,
+            heat: Heat::of(&key.header),
         }
     }
 }

@@ -109,6 +109,85 @@ fn prefixes_fold_ids_and_add_up_to_the_keys() {
     assert_eq!(tree["within"][0]["within"], json!(null));
 }
 
+/// A name that does not look like an id.
+fn word(number: usize) -> String {
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'g')).collect()
+}
+
+#[test]
+fn each_list_of_prefixes_sums_up_what_it_leaves_out() {
+    let saved = Saved::new(&lines(30, |n| format!("SET page:{0} 1\nSET {0} 1", word(n))));
+    let rests = |screen: String| {
+        let rows = screen.lines().filter(|row| row.ends_with(" more)"));
+        let keys = rows.map(|row| row.split_whitespace().next().unwrap().to_string());
+        Vec::from_iter(keys)
+    };
+    assert_eq!(rests(saved.run("prefixes --top 4").text()), ["26", "27"]);
+    assert_eq!(rests(saved.run("summary").text()), ["23"]);
+    assert_eq!(rests(Saved::new("").diff(&saved, "").text()), ["20", "21"]);
+    let others = &saved.run("prefixes --top 4 --json").json()["others"];
+    assert_eq!([&others["count"], &others["without_ttl"]["keys"]], [27, 27]);
+}
+
+#[test]
+fn the_prefixes_without_a_ttl_account_for_all_of_it() {
+    // More names than the tree keeps, each of which outweighs all that has no TTL.
+    let saved = Saved::new(&lines(1500, |n| {
+        let lasting = match n {
+            0..100 => format!("SET page:{} 1", word(n)),
+            100 => "SETRANGE page:home 1400 x".into(),
+            101..110 => format!("SETRANGE user:{n}:name 40 x\nSET user:{n}:seen 1 EX 9999"),
+            _ => String::new(),
+        };
+        format!("SETRANGE {0}:a 9000 x\nEXPIRE {0}:a 9999\n{lasting}", word(n))
+    }));
+    let report = saved.run("report --json").json();
+    let rows = report["prefixes_without_ttl"].as_array().unwrap();
+    let seen =
+        rows.iter().map(|row| json!([row["prefix"], row["is_rest"], row["without_ttl"]["keys"]]));
+    let want = json!([["page:", true, 100], ["page:home", false, 1], ["user:*:name", false, 9]]);
+    assert_eq!(json!(Vec::from_iter(seen)), want);
+    let bytes: u64 = rows.iter().map(|row| row["without_ttl"]["bytes"].as_u64().unwrap()).sum();
+    assert_eq!(report["prefixes"]["without_ttl"]["bytes"], bytes);
+}
+
+#[test]
+fn a_hot_key_is_used_far_more_than_the_median_key() {
+    let cases = [
+        ("lfu", "FREQ", [5, 5, 5, 5, 5], 0),
+        ("lfu", "FREQ", [0, 0, 0, 4, 5], 0),
+        ("lfu", "FREQ", [20, 21, 22, 25, 30], 0),
+        ("lfu", "FREQ", [5, 9, 10, 40, 200], 2),
+        ("lru", "IDLETIME", [90_000, 80_000, 70_000, 60_000, 50_000], 0),
+        ("lru", "IDLETIME", [90_000, 80_000, 70_000, 60_000, 0], 1),
+    ];
+    for (policy, option, uses, want) in cases {
+        let config = format!("maxmemory-policy allkeys-{policy}\nlfu-decay-time 0");
+        let restore = |n: usize| {
+            let dump = "redis.call('SET', 'k', 1) and redis.call('DUMP', 'k')";
+            let script =
+                format!("redis.call('RESTORE', 'k{n}', 0, {dump}, '{option}', {})", uses[n]);
+            format!("EVAL \"{script}\" 0\nDEL k")
+        };
+        let report = Saved::with(&config, &lines(5, restore)).run("report --json").json();
+        assert_eq!(report["keys_standing_out"], want, "{uses:?}");
+    }
+}
+
+#[test]
+fn a_page_cuts_only_a_name_that_is_too_long_for_any_page() {
+    let (long, huge) = ("l".repeat(100_000), "h".repeat((16 << 20) + 1));
+    let saved = Saved::new(&format!("SET {long} 1"));
+    saved.0.connect().call_words(&["SET", &huge, "1", "EX", "9999"]);
+    saved.change("");
+    let page = saved.0.dir().join("report.html");
+    assert_eq!(saved.run(&format!("report -o {}", page.display())).code, 0);
+    let html = fs::read_to_string(&page).unwrap();
+    assert!(html.len() < 1 << 20 && html.contains(&long));
+    assert!(html.contains(&format!("\"cut_from_bytes\":{}", huge.len())));
+    assert_eq!(saved.run("report --json --without-ttl").json()["largest_keys"][0]["key"], long);
+}
+
 #[test]
 fn the_report_holds_no_value_and_replaces_nothing_unasked() {
     let saved = Saved::with("maxmemory-policy allkeys-lru", DATA);

@@ -3,6 +3,7 @@
 mod aof_tools;
 mod backup_command;
 mod backup_examples;
+mod browser;
 mod carried;
 mod cluster;
 mod cluster_tools;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::as_text;
 use crate::memory::Server;
-use crate::prefixes::{Figures, Prefix, Tree};
+use crate::prefixes::{Figures, Others, Prefix, Tree, walk};
 
 const SHOWN_LEVELS: usize = 3;
 const SHOWN_PER_PREFIX: usize = 10;
@@ -157,6 +157,7 @@ impl Listing {
             libraries: self.libraries,
             server,
             prefixes: all.within,
+            other_prefixes: all.others,
         };
         let printed = if self.json {
             let head = if self.listed == 0 { "{\n  \"keys\": []," } else { "\n  ]," };
@@ -189,6 +190,8 @@ struct Totals {
     #[serde(serialize_with = "as_text")]
     server: Server,
     prefixes: Vec<Prefix<Growth>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    other_prefixes: Option<Others<Growth>>,
 }
 
 impl fmt::Display for Totals {
@@ -217,12 +220,9 @@ impl fmt::Display for Totals {
             table.row([&added, &removed, &changed, &memory, &name]);
         };
         add(self.all, format!("(all, in {})", self.server));
-        for outer in &self.prefixes {
-            add(outer.figures, outer.prefix.to_string());
-            outer.walk(&mut |row, depth| {
-                add(row.figures, format!("{}{}", "  ".repeat(depth + 1), row.prefix));
-            });
-        }
+        walk(&self.prefixes, self.other_prefixes.as_ref(), &mut |row| {
+            add(row.figures, format!("{}{}", row.indent(), row.name));
+        });
         writeln!(f, "\n{table}\nUnchanged: {}.", Counted(self.same, "key"))
     }
 }

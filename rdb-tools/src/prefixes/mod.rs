@@ -1,6 +1,8 @@
 //! `rdb-tools prefixes`: memory by key prefix. The summary, `diff` and `report` use the same tree.
 
 mod labels;
+mod lasting;
+mod prefix;
 mod tree;
 
 use std::fmt;
@@ -13,7 +15,9 @@ use amber_rdb::Key;
 use amber_text::{Count, Size};
 use serde::Serialize;
 
-pub(crate) use self::tree::{Figures, Prefix, Tree};
+pub(crate) use self::lasting::{LastingPrefix, lasting_prefixes};
+pub(crate) use self::prefix::{Others, Prefix, walk};
+pub(crate) use self::tree::{Figures, Tree};
 use crate::memory::{Server, ServerChoice};
 use crate::{Input, Tally, as_text};
 
@@ -79,6 +83,10 @@ impl Figures for Usage {
     fn weight(&self) -> u64 {
         self.all.bytes
     }
+
+    fn is_notable_in(&self, whole: &Self) -> bool {
+        self.all.is_notable_in(&whole.all) || self.without_ttl.is_notable_in(&whole.without_ttl)
+    }
 }
 
 #[derive(Serialize)]
@@ -99,9 +107,8 @@ impl fmt::Display for Report {
             ("prefix", Left),
         ]);
         let total = self.all.figures.all.bytes.max(1) as f64;
-        let mut add = |row: &Prefix<Usage>, name: &str| {
-            let Usage { all, without_ttl } = row.figures;
-            let at_least = if row.exact { "" } else { "≥" };
+        let mut add = |Usage { all, without_ttl }, exact: bool, name: String| {
+            let at_least = if exact { "" } else { "≥" };
             table.row([
                 &format!("{at_least}{}", Count(all.keys)),
                 &format!("{at_least}{}", Size(all.bytes)),
@@ -110,8 +117,9 @@ impl fmt::Display for Report {
                 &name,
             ]);
         };
-        add(&self.all, &format!("(all, in {})", self.server));
-        self.all.walk(&mut |row, depth| add(row, &format!("{}{}", "  ".repeat(depth), row.prefix)));
+        add(self.all.figures, true, format!("(all, in {})", self.server));
+        self.all
+            .walk(&mut |row| add(row.figures, row.exact, format!("{}{}", row.indent(), row.name)));
         table.fmt(f)
     }
 }

@@ -8,55 +8,30 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use amber_text::Escaped;
-use serde::Serialize;
 
 use super::labels::labels;
+use super::prefix::Prefix;
 use crate::Tally;
 
 /// More names than this under one prefix are taken for ids.
 const MOST_NAMES: usize = 1000;
 const MOST_NODES: usize = 50_000;
-/// A name outlasts a merge if it has one part in this many of the weight.
+/// A name outlasts a merge if it has over one part in this many of the weight.
 const NOTABLE_FRACTION: u64 = 250;
 
 /// What is added up for each prefix.
 pub(crate) trait Figures: Copy + Default + AddAssign {
     fn weight(&self) -> u64;
+
+    /// Whether a name with these figures outlasts a merge.
+    fn is_notable_in(&self, whole: &Self) -> bool {
+        self.weight() > whole.weight() / NOTABLE_FRACTION
+    }
 }
 
 impl Figures for Tally {
     fn weight(&self) -> u64 {
         self.bytes
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub(crate) struct Prefix<T> {
-    /// It ends in a separator, or else is the pattern of whole keys.
-    pub(crate) prefix: Escaped<Vec<u8>>,
-    #[serde(flatten)]
-    pub(crate) figures: T,
-    /// If not, some of its keys may have been counted under a `*`.
-    pub(crate) exact: bool,
-    /// The heaviest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) within: Vec<Prefix<T>>,
-}
-
-impl<T: Figures> Prefix<T> {
-    /// Keeps `depth` levels, and in each the `count` heaviest of those that weigh at least `least`.
-    pub(crate) fn prune(&mut self, depth: usize, count: usize, least: u64) {
-        self.within.truncate(if depth == 0 { 0 } else { count });
-        self.within.retain(|inner| inner.figures.weight() >= least);
-        self.within.iter_mut().for_each(|inner| inner.prune(depth - 1, count, least));
-    }
-
-    /// Shows `visit` all that is within it, each with its depth from 0.
-    pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Self, usize)) {
-        for inner in &self.within {
-            visit(inner, 0);
-            inner.walk(&mut |prefix, depth| visit(prefix, depth + 1));
-        }
     }
 }
 
@@ -90,7 +65,7 @@ impl<T: Figures> Tree<T> {
             if !node.children.contains_key(&*self.label) {
                 if node.children.len() >= MOST_NAMES {
                     node.is_crowded = true;
-                    node.merge_lighter_than(node.notable_weight());
+                    node.merge_light_names(node.figures);
                 }
                 let (separator, is_late) = (label.separator, node.has_merged);
                 let child = Node { separator, is_late, ..Node::default() };
@@ -102,7 +77,7 @@ impl<T: Figures> Tree<T> {
         }
         if self.nodes > MOST_NODES {
             if self.root.count() > MOST_NODES / 2 {
-                self.root.thin_out(self.root.notable_weight());
+                self.root.thin_out(self.root.figures);
             }
             self.nodes = self.root.count();
         }
@@ -119,13 +94,9 @@ impl<T: Figures> Node<T> {
         1 + self.children.values().map(Self::count).sum::<usize>()
     }
 
-    fn notable_weight(&self) -> u64 {
-        self.figures.weight() / NOTABLE_FRACTION + 1
-    }
-
-    fn merge_lighter_than(&mut self, least: u64) {
+    fn merge_light_names(&mut self, whole: T) {
         let is_light = |label: &[u8], child: &Self| {
-            child.figures.weight() < least && *label != *wildcard(child.separator)
+            !child.figures.is_notable_in(&whole) && *label != *wildcard(child.separator)
         };
         let light = Vec::from_iter(self.children.extract_if(|label, child| is_light(label, child)));
         for (_, child) in light {
@@ -142,15 +113,15 @@ impl<T: Figures> Node<T> {
         other.children.into_iter().for_each(|(label, inner)| child.adopt(label, inner));
     }
 
-    fn thin_out(&mut self, least: u64) {
-        self.merge_lighter_than(least);
+    fn thin_out(&mut self, whole: T) {
+        self.merge_light_names(whole);
         self.children.shrink_to_fit();
-        self.children.values_mut().for_each(|child| child.thin_out(least));
+        self.children.values_mut().for_each(|child| child.thin_out(whole));
     }
 
     fn into_prefix(mut self, prefix: Vec<u8>, exact: bool) -> Prefix<T> {
         if self.is_crowded || self.children.len() > MOST_NAMES {
-            self.merge_lighter_than(self.notable_weight());
+            self.merge_light_names(self.figures);
         }
         let mut within = Vec::from_iter(self.children.into_iter().map(|(label, child)| {
             let exact = exact && (!child.is_late || label == wildcard(child.separator));
@@ -159,7 +130,7 @@ impl<T: Figures> Node<T> {
             if inner.within.len() == 1 { inner.within.remove(0) } else { inner }
         }));
         within.sort_by_cached_key(|inner| (Reverse(inner.figures.weight()), inner.prefix.clone()));
-        Prefix { prefix: Escaped(prefix), figures: self.figures, exact, within }
+        Prefix { prefix: Escaped(prefix), figures: self.figures, exact, within, others: None }
     }
 }
 
@@ -185,8 +156,8 @@ mod tests {
         }
         tree.add(b"user:admin:log", Tally::one(9000));
         let mut rows = Vec::new();
-        tree.finish().walk(&mut |row, depth| {
-            rows.push(format!("{depth} {} {} {}", row.prefix, row.figures.keys, row.exact));
+        tree.finish().walk(&mut |row| {
+            rows.push(format!("{} {} {} {}", row.depth, row.name, row.figures.keys, row.exact));
         });
         let want = [
             "0 user: 10001 true",
@@ -206,9 +177,12 @@ mod tests {
             tree.add(key.as_bytes(), Tally::one(1));
             assert!(number % 5000 > 0 || tree.root.count() <= MOST_NODES + 1);
         }
-        let mut in_leaves = 0;
-        tree.finish()
-            .walk(&mut |row, _| in_leaves += row.figures.keys * u64::from(row.within.is_empty()));
-        assert_eq!(in_leaves, 100_000);
+        fn in_leaves(prefix: &Prefix<Tally>) -> u64 {
+            match &prefix.within[..] {
+                [] => prefix.figures.keys,
+                within => within.iter().map(in_leaves).sum(),
+            }
+        }
+        assert_eq!(in_leaves(&tree.finish()), 100_000);
     }
 }

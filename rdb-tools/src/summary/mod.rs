@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::data::Decoded;
 use crate::expiry::{DAY, HOUR, MINUTE, Spread};
-use crate::prefixes::{Prefix, Tree};
+use crate::prefixes::{Others, Prefix, Tree};
 use crate::top::Top;
 use crate::{Input, Tally, as_text};
 
@@ -76,6 +76,8 @@ pub struct Summary {
     types: Vec<Type>,
     largest_keys: Vec<LargeKey>,
     largest_prefixes: Vec<Prefix<Tally>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    other_prefixes: Option<Others<Tally>>,
     expiry: Spread,
 }
 
@@ -238,7 +240,7 @@ impl Census {
         self.module_data.dedup();
         let mut prefixes = self.prefixes.finish();
         let notable = prefixes.figures.bytes / NOTABLE_FRACTION;
-        prefixes.within.truncate(LARGEST_PREFIXES);
+        prefixes.keep_heaviest(LARGEST_PREFIXES, 0);
         prefixes.within.iter_mut().for_each(|outer| outer.prune(1, LARGEST_PREFIXES, notable));
         let checksum = reader.checksum().expect("the dump was read to its end");
         Summary {
@@ -259,6 +261,7 @@ impl Census {
             types,
             largest_keys: self.largest_keys.finish(),
             largest_prefixes: prefixes.within,
+            other_prefixes: prefixes.others,
             expiry: self.expiry,
         }
     }

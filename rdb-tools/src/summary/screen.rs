@@ -8,7 +8,7 @@ use amber_text::{Count, Counted, Size};
 
 use super::Summary;
 use crate::Tally;
-use crate::prefixes::Prefix;
+use crate::prefixes::walk;
 
 /// The screen has room for fewer than the JSON lists.
 const SHOWN_KEYS: usize = 5;
@@ -29,10 +29,9 @@ impl Display for Summary {
         shares.heading("by type");
         self.types.iter().for_each(|row| shares.row(row.tally, true, &row.kind));
         shares.heading("largest prefixes");
-        for outer in &self.largest_prefixes {
-            shares.prefix(outer, "");
-            outer.within.iter().for_each(|inner| shares.prefix(inner, "  "));
-        }
+        walk(&self.largest_prefixes, self.other_prefixes.as_ref(), &mut |row| {
+            shares.row(row.figures, row.exact, &format!("{}{:.50}", row.indent(), row.name));
+        });
         self.by_expiry(&mut shares);
         write!(f, "{}\n{}", shares.table, self.key_table())
     }
@@ -135,9 +134,5 @@ impl Shares {
             &format!("{percent:.1}%"),
             name,
         ]);
-    }
-
-    fn prefix(&mut self, row: &Prefix<Tally>, indent: &str) {
-        self.row(row.figures, row.exact, &format!("{indent}{:.50}", row.prefix));
     }
 }
