@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use amber_cli::{Answer, Failure, Output, warn};
 use amber_convert::{Dump, Filter, Origin};
@@ -120,7 +120,7 @@ impl Command {
         let hot_keys = hot.finish();
         let hottest = Vec::from_iter(hot_keys.iter().map(|row| row.heat));
         Ok(Report {
-            file: dump.path().file_name().unwrap_or_default().display().to_string(),
+            file: title(dump.path()),
             file_bytes: dump.size(),
             writer: origin.writer_name(),
             saved_at: origin.saved_at,
@@ -137,6 +137,15 @@ impl Command {
             typical_use: uses.median(),
             expiry,
         })
+    }
+}
+
+/// A server's whole URL, or a file's name without its folder.
+fn title(source: &Path) -> String {
+    let text = source.display().to_string();
+    match text.split_once("://") {
+        Some((scheme, _)) if scheme != "s3" => text,
+        _ => source.file_name().unwrap_or_default().display().to_string(),
     }
 }
 
