@@ -3,6 +3,7 @@
 
 mod cpu;
 mod data;
+mod group;
 mod growth;
 mod memory;
 mod mixed;
@@ -76,6 +77,8 @@ enum Item {
     LargeValues,
     /// Ranges, streams and scripts, with 50 clients and pipelines of 16
     Commands,
+    /// A group of three, beside a primary and two replicas at `always` with `WAITAOF 1 1 0`
+    Group,
 }
 
 impl Item {
@@ -96,6 +99,7 @@ impl Item {
             Self::Connections => rates::connections(trial),
             Self::LargeValues => rates::large_values(trial),
             Self::Commands => rates::commands(trial),
+            Self::Group => group::measure(trial),
         }
     }
 }

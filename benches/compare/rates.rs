@@ -129,7 +129,13 @@ pub(crate) fn commands(trial: &mut Trial) {
 }
 
 /// Runs `redis-benchmark`, which fails at the first error reply.
-fn benchmark(trial: &mut Trial, port: u16, label: &str, requests: usize, arguments: &str) {
+pub(crate) fn benchmark(
+    trial: &mut Trial,
+    port: u16,
+    label: &str,
+    requests: usize,
+    arguments: &str,
+) {
     let (port, requests) = (port.to_string(), trial.scaled(requests).to_string());
     let outcome = run(Command::new(Peer::Redis88.program("redis-benchmark"))
         .args(["-h", "127.0.0.1", "-p", &port, "-n", &requests, "--csv"])
