@@ -25,7 +25,7 @@ impl Annotation {
         let line = &bytes[..=end];
         let annotation = match line {
             _ if Writer::is_line(line) => Self::Writer,
-            [.., b'\n'] if line.starts_with(ROSTER_PREFIX.as_bytes()) => Self::Roster,
+            [.., b'\r', b'\n'] if line.starts_with(ROSTER_PREFIX.as_bytes()) => Self::Roster,
             _ => Self::Timestamp(timestamp(line)?),
         };
         Some((annotation, line))

@@ -188,17 +188,10 @@ impl Reader {
 
         cursor.offset += line.len() as u64;
         (cursor.db, cursor.is_framed) = (line.db, true);
-        while let rest @ [first, ..] = &frame[(cursor.offset - offset) as usize..] {
-            cursor.time_ms = Some(line.time_ms);
-            let read = match first {
-                b'*' => self.read_transaction(rest, cursor, run),
-                _ => self.read_annotation(rest, cursor, run),
-            };
-            read.map_err(|_| broken(offset, bytes, Fault::BadFrameContent))?;
-        }
+        self.read_content(&frame[line.len()..], Some(line.time_ms), cursor, run)
+            .map_err(|_| broken(offset, bytes, Fault::BadFrameContent))?;
         // The time of a frame says nothing of commands that Redis appends after it.
         (cursor.time_ms, cursor.is_framed) = (None, false);
-        run.end_writer();
         self.report.note_frame_time(offset, line.time_ms, line.step_ms());
         self.report.synced = self.report.synced.max(line.synced);
         self.report.frames += 1;
@@ -210,6 +203,27 @@ impl Reader {
         if self.report.role != Role::Segment {
             self.report.label = line.label();
         }
+        Ok(())
+    }
+
+    /// What follows a frame's line. A `#TS:` line in it does not replace the frame's time.
+    #[inline]
+    fn read_content<'a>(
+        &self,
+        content: &'a [u8],
+        time_ms: Option<u64>,
+        cursor: &mut Cursor,
+        run: &mut Run<'a>,
+    ) -> Result<(), Halt> {
+        let start = cursor.offset;
+        while let rest @ [first, ..] = &content[(cursor.offset - start) as usize..] {
+            cursor.time_ms = time_ms;
+            match first {
+                b'*' => self.read_transaction(rest, cursor, run)?,
+                _ => self.read_annotation(rest, cursor, run)?,
+            }
+        }
+        run.end_writer();
         Ok(())
     }
 
@@ -294,13 +308,7 @@ pub(crate) fn read_content<'a>(path: &'a Path, content: &'a [u8]) -> Option<Run<
     let reader = Reader::new(report, Some(SegmentId::new(0)));
     let mut cursor = Cursor { is_framed: true, ..Cursor::default() };
     let mut run = Run::new(path);
-    while let rest @ [first, ..] = &content[cursor.offset as usize..] {
-        let read = match first {
-            b'*' => reader.read_transaction(rest, &mut cursor, &mut run),
-            _ => reader.read_annotation(rest, &mut cursor, &mut run),
-        };
-        read.ok()?;
-    }
+    reader.read_content(content, None, &mut cursor, &mut run).ok()?;
     Some(run)
 }
 
