@@ -94,7 +94,8 @@ fn a_backup_is_chosen_by_its_name_or_by_time() {
     assert_eq!(get(&format!("kept/{name}")), "old");
     assert_eq!(get(&format!("kept/{name}.json")), "old");
     assert_eq!(get(&format!("kept --at {first}")), "old");
-    workspace.ok(&format!("rdb-tools restore kept/{name} --dir restored"));
+    workspace
+        .ok(&format!("rdb-tools restore kept/{name} --dir restored --if-empty --allow-no-backup"));
     assert_eq!(get("restored/dump.rdb"), "old");
 
     let live = url(&server);
@@ -197,7 +198,7 @@ fn an_archive_stands_for_its_outermost_dump() {
     workspace.refuses("rdb-tools none", 2, &["has no dump"]);
     workspace.refuses("head -c -4 packed | rdb-tools -", 1, &["cut short"]);
     workspace
-        .ok("truncate -s 1T data/holes && tar cf holes --sparse --posix data && rm data/holes");
+        .ok("truncate -s 1G data/holes && tar cf holes --sparse --posix data && rm data/holes");
     workspace.refuses("rdb-tools holes", 2, &["data/holes", "expands to over"]);
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use amber_backup::{BackupKind, Catalog, Destination};
+use amber_backup::{BackupKind, Catalog, Destination, snapshot};
 use amber_disk::{Disk, RealDisk};
 use amber_text::shown;
 use serde::Serialize;
@@ -50,7 +50,11 @@ impl Unchanged {
 /// An empty folder was made for backups on purpose. A missing one, or an empty prefix in a bucket,
 /// looks just like a misspelt name.
 fn is_first_run(source: &Path, allows_no_backup: bool) -> Result<bool, Failure> {
-    if !Destination::is_url(source) {
+    let last_word = source.file_name().and_then(|word| word.to_str());
+    // `DEST/NAME` is no path, and asks for that very backup.
+    if last_word.and_then(snapshot::parse_name).is_some() {
+        return Ok(false);
+    } else if !Destination::is_url(source) {
         if source == Path::new("-") {
             return Ok(false);
         } else if let Some(found) = RealDisk.metadata(source)? {
