@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 
 use amber_rdb::commands::Rebuilder;
-use amber_rdb::exact::{EXACT_FIELD, ExactValue};
+use amber_rdb::exact::{ExactValue, is_exact_field};
 use amber_rdb::{CopyError, Reader, Record, SCRIPT_FIELD, WriteError};
 
 use crate::frame::NEXT_FIELD;
@@ -53,7 +53,7 @@ fn rebuild(dump: &[u8], sink: impl Write, key_db: &Cell<u32>) -> Result<(), Copy
             Record::Aux { name, value } if *name.text() == *SCRIPT_FIELD.as_bytes() => {
                 rebuilder.script(&value.text())?
             }
-            Record::Aux { name, value } if *name.text() == *EXACT_FIELD.as_bytes() => {
+            Record::Aux { name, value } if is_exact_field(name) => {
                 if let Some(exact) = ExactValue::decode(&value.text()) {
                     rebuilder.exact_value(exact, last_expiry)?;
                 }

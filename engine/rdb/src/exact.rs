@@ -2,8 +2,15 @@
 
 use amber_resp::{parse_command, parse_i64, write_command};
 
+use crate::Element;
+
 /// It follows the key, which has the form that Redis would write. Readers may pass over it.
 pub const EXACT_FIELD: &str = "amber-exact";
+
+/// Whether an aux field of this name is that one.
+pub fn is_exact_field(name: Element<'_>) -> bool {
+    *name.text() == *EXACT_FIELD.as_bytes()
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ExactValue<'a> {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use amber_rdb::exact::EXACT_FIELD;
+use amber_rdb::exact::{EXACT_FIELD, is_exact_field};
 use amber_rdb::support::{DEFAULT_DATABASES, Foreign};
 use amber_rdb::{
     CopyError, Element, Key, KeyHeader, KeyMetadata, Kind, OtherKind, Reader, Record, ValueReader,
@@ -218,7 +218,7 @@ impl<'a> Converter<'a> {
                     progress.reach(value.offset());
                 }
                 Record::Aux { name, value }
-                    if *name.text() == *EXACT_FIELD.as_bytes() && self.keeps_exact_values() =>
+                    if is_exact_field(name) && self.keeps_exact_values() =>
                 {
                     if let Some(index) = sink_of_last_key {
                         let mapped = self.map.and_then(|map| map.exact_field(&value.text()));

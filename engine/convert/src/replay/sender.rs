@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use amber_client::{Recipient, refusal};
 use amber_rdb::commands::Rebuilder;
-use amber_rdb::exact::{EXACT_FIELD, ExactValue};
+use amber_rdb::exact::{ExactValue, is_exact_field};
 use amber_rdb::{Key, KeyHeader, Kind, Part, Reader, Record, ValueReader, payload};
 use amber_resp::client::Value;
 use amber_resp::parse_i64;
@@ -121,7 +121,7 @@ impl Sender<'_> {
                     }
                     progress.reach(value.offset());
                 }
-                Record::Aux { name, value } if *name.text() == *EXACT_FIELD.as_bytes() => {
+                Record::Aux { name, value } if is_exact_field(name) => {
                     if let Some(exact) = ExactValue::decode(&value.text())
                         && let Some(waiting) = &mut self.module_value
                         && (waiting.db, &waiting.name[..]) == (exact.db, exact.key)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use amber_rdb::exact::EXACT_FIELD;
+use amber_rdb::exact::is_exact_field;
 use amber_rdb::support::{Foreign, StoredRecord, Unloadable};
 use amber_rdb::{Checksum, Key, Malformed, Record, Section, Sections, ValueReader, Version};
 use bstr::BString;
@@ -184,7 +184,7 @@ impl Decoder {
                 Some(Record::Function(source)) => {
                     decoded.libraries.push((offset, source.text().to_vec()))
                 }
-                Some(Record::Aux { name, value }) if *name.text() == *EXACT_FIELD.as_bytes() => {
+                Some(Record::Aux { name, value }) if is_exact_field(name) => {
                     decoded.exact_values.push(value.text().to_vec());
                 }
                 Some(Record::Aux { name, value }) => {
