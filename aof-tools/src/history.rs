@@ -15,8 +15,9 @@ use amber_rdb::Record;
 use amber_text::{Escaped, Time};
 
 use crate::line::{Lines, WHO_HELP};
+use crate::selection::Matcher;
 use crate::timeline::{pass_over, time};
-use crate::{Entry, Input, PATH_HELP, Player, Timeline};
+use crate::{Entry, Input, Moment, PATH_HELP, Player, Selection, Timeline};
 
 /// Print each change to one key, those by a rename or a flush included
 #[derive(clap::Args)]
@@ -28,6 +29,12 @@ pub struct Args {
     /// Only in this database
     #[arg(long, value_name = "N")]
     db: Option<u32>,
+    /// Only from this time on, such as 14:02, `2026-12-31 14:02` or `10m ago`
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
+    /// Only up to and including this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Moment>,
     #[arg(long, help = WHO_HELP)]
     who: bool,
 }
@@ -35,9 +42,20 @@ pub struct Args {
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
         let (input, key) = (Input::open(&self.path)?, self.key.as_encoded_bytes());
-        let (lines, holders) = (Lines::new(json).with_writers(self.who), BTreeSet::new());
-        let mut history = History { key, db: self.db, lines, holders, reads_base: true };
-        let (answer, _) = Timeline::new(&input)?.read(&mut history, |history, generation| {
+        let timeline = Timeline::new(&input)?;
+        let mut times = Selection::default();
+        times.since = self.since;
+        times.until = self.until;
+        let mut history = History {
+            args: &self,
+            key,
+            matcher: times.matcher(&timeline)?,
+            lines: Lines::new(json).with_writers(self.who),
+            holders: BTreeSet::new(),
+            reads_base: true,
+        };
+        let (answer, _) = timeline.read(&mut history, |history, generation| {
+            history.matcher.begin_generation();
             history.reads_base = !generation.continues;
             if history.reads_base {
                 history.holders.clear();
@@ -45,16 +63,34 @@ impl Args {
             history.lines.flush()
         })?;
         history.lines.flush()?;
+        history.matcher.finish()?;
+        if let Some(problem) = history.matcher.ambiguity() {
+            let listed = "The changes of every such meaning are listed";
+            return Err(Failure::Unable(format!("{problem}\n{listed}")));
+        }
+        let key = Escaped(key);
         match history.lines.count {
-            0 => Err(Failure::No(format!("the log knows no key \"{}\"", Escaped(key)))),
+            0 if times.is_empty() => Err(Failure::No(format!("the log knows no key \"{key}\""))),
+            0 => Err(Failure::No(format!("the log has no change to \"{key}\" in that time"))),
             _ => Ok(answer),
         }
+    }
+
+    fn selects_db(&self, db: u32) -> bool {
+        self.db.is_none_or(|wanted| wanted == db)
+    }
+
+    /// A base without a time is older than any command.
+    fn selects_base_of(&self, time: Option<Time>) -> bool {
+        self.since.is_none_or(|since| time >= Some(since.time))
+            && self.until.is_none_or(|until| time <= Some(until.time))
     }
 }
 
 struct History<'a> {
+    args: &'a Args,
     key: &'a [u8],
-    db: Option<u32>,
+    matcher: Matcher<'a>,
     lines: Lines,
     /// The databases that may have the key.
     holders: BTreeSet<u32>,
@@ -64,7 +100,7 @@ struct History<'a> {
 
 impl History<'_> {
     fn found_in_base(&mut self, db: u32, time: Option<Time>) -> Result<(), Failure> {
-        let is_shown = self.holders.insert(db) && self.db.is_none_or(|wanted| wanted == db);
+        let is_shown = self.holders.insert(db) && self.args.selects_db(db) && self.args.selects_base_of(time);
         if is_shown { self.lines.base(time, db) } else { Ok(()) }
     }
 
@@ -139,17 +175,24 @@ impl Player for History<'_> {
     }
 
     fn commands(&mut self, entries: &[Entry<'_>]) -> Result<(), Failure> {
+        let mut changes = BTreeSet::new();
         for entry in entries {
             if !entry.in_base {
-                let changed = self.follow(entry);
-                if changed.into_iter().any(|db| self.db.is_none_or(|wanted| wanted == db)) {
-                    self.lines.command(entry)?;
+                if self.follow(entry).into_iter().any(|db| self.args.selects_db(db)) {
+                    changes.insert(entry.id);
                 }
             } else if self.reads_base && logged::written_keys(entry.args).any(|key| key == self.key)
             {
                 self.found_in_base(entry.db, entry.time)?;
             }
         }
-        Ok(())
+        self.matcher.select(entries, |entry| match changes.contains(&entry.id) {
+            true => self.lines.command(entry),
+            false => Ok(()),
+        })
+    }
+
+    fn is_done(&self) -> bool {
+        self.matcher.has_ended()
     }
 }

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use amberkv_tests::{Outcome, Server, StampedLog, binary, run};
+use amberkv_tests::log_tools::{aof_tools, commands_of, logged};
+use amberkv_tests::{Outcome, Server, StampedLog, binary, quiet_moment, run, unix_millis};
 use tempfile::TempDir;
 
 /// Central Europe, in a form that needs no database of zones.
@@ -54,4 +55,21 @@ fn rdb_tools_takes_the_same_times() {
     let outcome = in_zone(ZONE, "rdb-tools", &words);
     assert!(outcome.text().contains("early") && !outcome.text().contains("late"), "{outcome:?}");
     assert!(outcome.stderr.contains("is 2100-07-01T12:02:00Z"), "{outcome:?}");
+}
+
+#[test]
+fn history_takes_times() {
+    let server = Server::start(&[]);
+    let mut moments = Vec::new();
+    for line in ["SET k 1", "SET k 2", "FLUSHDB", "SET k 3"] {
+        server.connect().expect(line, "OK");
+        moments.push(quiet_moment(unix_millis).to_string());
+    }
+    let history = |times: &[&str]| logged(&[&["history", "k"], times].concat(), server.dir());
+    assert_eq!(commands_of(&history(&["--until", &moments[0]])), ["SET k 1"]);
+    // The flush concerns the key because of a write before that time.
+    let between = history(&["--since", &moments[1], "--until", &moments[2]]);
+    assert_eq!(commands_of(&between), ["FLUSHDB"]);
+    let outcome = aof_tools(&["history", "k", "--since", &moments[3]], server.dir());
+    assert!(outcome.code == 1 && outcome.stderr.contains("in that time"), "{outcome:?}");
 }

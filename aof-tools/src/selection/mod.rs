@@ -19,7 +19,7 @@ use writers::WriterFilter;
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Filters", about = None, long_about = None)]
 pub struct Selection {
-    /// Only from this time on: RFC 3339, Unix seconds or milliseconds, or `10m ago`
+    /// Only from this time on, such as 14:02, `2026-12-31 14:02` or `10m ago`
     #[arg(long, value_name = "TIME")]
     pub(crate) since: Option<Moment>,
     /// Only up to and including this time

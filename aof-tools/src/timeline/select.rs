@@ -24,7 +24,7 @@ use crate::shown;
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Going back", about = None, long_about = None)]
 pub struct Selectors {
-    /// Stop after the writes of this time: RFC 3339, Unix seconds or milliseconds, or `10m ago`
+    /// Stop after the writes of this time, such as 14:02, `2026-12-31 14:02` or `10m ago`
     #[arg(long, value_name = "TIME", conflicts_with = "before", group = Self::GROUP)]
     pub until: Option<Moment>,
     /// Stop before this command, or before the transaction that it is in
