@@ -7,8 +7,8 @@ use amber_cli::{Answer, Failure, warn};
 
 use crate::line::{Lines, WHO_HELP};
 use crate::selection::Matcher;
-use crate::timeline::follow;
-use crate::{Entry, Input, PATH_HELP, Player, Selection, Timeline, shown};
+use crate::timeline::{After, POLL, open_with, out_of_reach};
+use crate::{CommandId, Entry, Follower, Input, PATH_HELP, Player, Selection, Timeline, shown};
 
 /// Print each command with its id, time, database and writer
 #[derive(clap::Args)]
@@ -18,6 +18,9 @@ pub struct Args {
     /// Go on printing what the server writes
     #[arg(short, long)]
     follow: bool,
+    /// Begin just after this command, and fail rather than miss a later one
+    #[arg(long, value_name = "ID")]
+    after: Option<CommandId>,
     #[arg(long, help = WHO_HELP)]
     who: bool,
     #[command(flatten)]
@@ -26,7 +29,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
-        let input = Input::open(&self.path)?;
+        let input = match self.after {
+            Some(id) => open_with(&self.path, id.file, self.follow)?
+                .ok_or_else(|| Failure::Unable(out_of_reach(&self.path, id)))?,
+            None => Input::open(&self.path)?,
+        };
         if self.follow && input.is_packed() {
             return Err(Failure::Unable("--follow needs the files that a server writes".into()));
         }
@@ -36,31 +43,82 @@ impl Args {
             .ambiguity()
             .map(|problem| format!("{problem}\nThe commands of every such meaning are listed"));
         let mut cat = Cat { lines: Lines::new(json).with_writers(self.who), matcher };
-        let (answer, live) = timeline.read(&mut cat, |cat, _| {
-            cat.matcher.begin_generation();
-            cat.lines.flush()
-        })?;
-        cat.lines.flush()?;
-        cat.matcher.finish()?;
-        match live.as_ref().map(|live| (live, &live.verdict)) {
-            Some((live, Verdict::Clean | Verdict::Torn(_))) if self.follow => {
-                ambiguity.iter().for_each(|problem| warn(format_args!("aof-tools: {problem}")));
-                cat.matcher.begin_following();
-                follow(&input, live, &mut cat, |cat| cat.lines.flush())?;
-            }
-            Some((_, Verdict::Torn(torn))) => {
-                let path = shown(&torn.path);
-                warn(format_args!("aof-tools: {path} is torn at byte {}", torn.keep));
-            }
-            _ => {}
+        let (answer, follower) = match self.after {
+            Some(id) => (Answer::Yes, Some(Follower::of_secured(&input, id.file)?)),
+            None if self.follow => timeline.read_and_follow(&mut cat, Cat::begin_generation)?,
+            None => (cat.read(&timeline)?, None),
+        };
+        match follower {
+            Some(follower) => self.read_on(follower, input, cat, ambiguity.as_deref())?,
+            None => cat.finish()?,
         }
         ambiguity.map_or(Ok(answer), |problem| Err(Failure::Unable(problem)))
+    }
+
+    /// Prints what is secured, and with `--follow` goes on doing so.
+    fn read_on(
+        &self,
+        mut follower: Follower,
+        input: Input,
+        mut cat: Cat<'_>,
+        ambiguity: Option<&str>,
+    ) -> Result<(), Failure> {
+        let on_loss = |loss: Failure| match self.after {
+            Some(_) => Err(loss),
+            None => {
+                warn(format_args!("aof-tools: {}", loss.into_message()));
+                Ok(())
+            }
+        };
+        cat.matcher.begin_following();
+        let mut after = After::new(self.after, cat);
+        if self.follow {
+            follower.catch_up(&mut after, on_loss)?;
+        } else {
+            follower.poll(&mut after)?;
+        }
+        follower.require_no_damage(input.disk())?;
+        after.require_found()?;
+        after.player.finish()?;
+        if !self.follow {
+            return Ok(());
+        }
+        // It holds the base, whose space a rewrite is to free.
+        drop(input);
+        ambiguity.iter().for_each(|problem| warn(format_args!("aof-tools: {problem}")));
+        while !after.is_done() {
+            std::thread::sleep(POLL);
+            follower.catch_up(&mut after, on_loss)?;
+            after.player.lines.flush()?;
+        }
+        Ok(())
     }
 }
 
 struct Cat<'a> {
     lines: Lines,
     matcher: Matcher<'a>,
+}
+
+impl Cat<'_> {
+    fn read(&mut self, timeline: &Timeline<'_>) -> Result<Answer, Failure> {
+        let (answer, live) = timeline.read(self, |cat, _| cat.begin_generation())?;
+        self.lines.flush()?;
+        if let Some(Verdict::Torn(torn)) = live.map(|live| live.verdict) {
+            warn(format_args!("aof-tools: {} is torn at byte {}", shown(&torn.path), torn.keep));
+        }
+        Ok(answer)
+    }
+
+    fn begin_generation(&mut self) -> Result<(), Failure> {
+        self.matcher.begin_generation();
+        self.lines.flush()
+    }
+
+    fn finish(&mut self) -> Result<(), Failure> {
+        self.lines.flush()?;
+        self.matcher.finish()
+    }
 }
 
 impl Player for Cat<'_> {

@@ -100,7 +100,8 @@ struct History<'a> {
 
 impl History<'_> {
     fn found_in_base(&mut self, db: u32, time: Option<Time>) -> Result<(), Failure> {
-        let is_shown = self.holders.insert(db) && self.args.selects_db(db) && self.args.selects_base_of(time);
+        let is_shown =
+            self.holders.insert(db) && self.args.selects_db(db) && self.args.selects_base_of(time);
         if is_shown { self.lines.base(time, db) } else { Ok(()) }
     }
 

@@ -28,5 +28,5 @@ pub use data::{Data, Databases};
 pub use input::{Input, PATH_HELP};
 pub use selection::{Selection, SkipArgs};
 pub use timeline::{
-    CommandId, Entry, Moment, Playback, Player, Selected, Selectors, Skipped, Timeline,
+    CommandId, Entry, Follower, Moment, Playback, Player, Selected, Selectors, Skipped, Timeline,
 };

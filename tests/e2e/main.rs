@@ -27,6 +27,7 @@ mod diagnostics;
 mod durability;
 mod exposure;
 mod faults;
+mod following;
 mod geo;
 mod group;
 mod hashes;

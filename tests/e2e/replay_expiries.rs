@@ -246,10 +246,7 @@ fn a_random_log_gives_the_data_that_a_server_loads() {
         let mut connection = source.connect();
         for number in 0..400 {
             let step = generator.step();
-            // No server takes an idempotent `XADD` from a client in the form that is logged.
-            if !step.requests.iter().any(|one| one.has_word("IDMP") || one.has_word("IDMPAUTO")) {
-                generator.observe(&step, &step.run(&mut connection));
-            }
+            generator.observe(&step, &step.run(&mut connection));
             if number == 200 {
                 rewrite(&mut source.connect());
             }

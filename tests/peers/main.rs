@@ -9,6 +9,7 @@ mod cluster;
 mod cluster_tools;
 mod config;
 mod differential;
+mod following;
 mod handover;
 mod identity;
 mod log_backups;

@@ -1,7 +1,7 @@
 //! What a backup has to know of the log on this machine.
 
 use std::fs;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
@@ -143,23 +143,6 @@ pub(super) fn checksum(file: &dyn File, start: u64, end: u64) -> io::Result<(u64
 
 pub(super) fn buffered(file: &dyn File, start: u64) -> impl Read {
     io::BufReader::with_capacity(256 << 10, Reader::new(file, start))
-}
-
-/// What a power cut could take from the server must not be in a backup: the log would go on
-/// differently from there.
-pub(super) fn secure(file: &dyn File) -> Result<(), DiskError> {
-    match file.sync() {
-        // Such a file system has nothing unwritten.
-        Err(error)
-            if matches!(
-                error.cause.kind(),
-                ErrorKind::ReadOnlyFilesystem | ErrorKind::InvalidInput
-            ) =>
-        {
-            Ok(())
-        }
-        other => other,
-    }
 }
 
 /// An inode's number is used again, but not with the same time of birth.

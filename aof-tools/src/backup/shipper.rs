@@ -12,6 +12,7 @@ use amber_text::Time;
 use super::Stored;
 use super::judge::Judge;
 use super::local::{self, Local, file_name};
+use crate::input::secure;
 use crate::{Input, shown};
 
 /// What one run is told.
@@ -314,7 +315,7 @@ impl<'a> Shipper<'a> {
         if end <= start {
             return Ok(());
         }
-        local::secure(file)?;
+        secure(file)?;
         let (size, crc) = local::checksum(file, start, end)?;
         if size != end - start {
             return Err(Failure::Unable(format!("{} was cut meanwhile", shown(file.path()))));

@@ -2,6 +2,7 @@
 
 mod currency;
 mod packed;
+mod secured;
 mod stored;
 mod view;
 
@@ -20,6 +21,7 @@ use amber_text::Time;
 use crate::timeline::GenerationTimes;
 use crate::{Selectors, shown};
 pub(crate) use currency::{Currency, has_writer, require_log_on};
+pub(crate) use secured::{secure, secured_end};
 use stored::Backup;
 pub(crate) use stored::times_of;
 use view::View;
@@ -150,6 +152,12 @@ impl Input {
 
     pub(crate) fn system_metadata(&self, path: &Path) -> std::io::Result<fs::Metadata> {
         self.view.system_metadata(path)
+    }
+
+    /// Whether a generation is on its way to the archive, and so is missing from the history.
+    pub(crate) fn is_archiving(&self) -> bool {
+        !self.is_packed()
+            && read_manifest(&self.view, &self.source).is_some_and(|it| is_archiving(&it))
     }
 
     /// Whether the files are copies, so that their paths mean nothing to other programs.

@@ -55,6 +55,12 @@ impl Holds {
         Ok(Self { databases: BTreeMap::new(), until, held: 0, clock })
     }
 
+    /// It only keeps track of the expiries, and leaves each as it is.
+    pub(super) fn never_holding() -> Self {
+        let clock = ServerClock::showing(Time::now().0);
+        Self { databases: BTreeMap::new(), until: i64::MIN, held: 0, clock }
+    }
+
     pub(super) fn keys(&mut self, db: u32) -> &mut Keys {
         self.databases.entry(db).or_default()
     }
@@ -243,10 +249,12 @@ impl ServerClock {
         let info = String::from_utf8_lossy(info.as_bytes().unwrap_or_default());
         let micros = info.lines().find_map(|line| line.strip_prefix("server_time_usec:"));
         let micros = micros.and_then(|micros| micros.parse::<i64>().ok());
-        let wall = Time::now();
         // The user may not be allowed to ask.
-        let theirs = micros.map_or(wall.0, |micros| micros / 1000);
-        Ok(Self { theirs, wall, monotonic: Instant::now() })
+        Ok(Self::showing(micros.map_or(Time::now().0, |micros| micros / 1000)))
+    }
+
+    fn showing(theirs: i64) -> Self {
+        Self { theirs, wall: Time::now(), monotonic: Instant::now() }
     }
 
     /// The wall clock may be put back, and the monotonic one stops while the machine sleeps.

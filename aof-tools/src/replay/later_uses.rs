@@ -19,6 +19,11 @@ pub(super) struct LaterUses {
 }
 
 impl LaterUses {
+    /// For a log whose end is not known yet.
+    pub(super) fn of_every_key() -> Self {
+        Self { last_use_of_any: u64::MAX, ..Self::default() }
+    }
+
     pub(super) fn is_needed_after(&self, key: &[u8], command: u64) -> bool {
         let last_use = self.last_uses.get(&self.last_uses.hasher().hash_one(key));
         self.last_use_of_any > command || last_use.is_some_and(|&last| last > command)

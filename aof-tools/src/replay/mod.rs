@@ -1,11 +1,14 @@
 //! `aof-tools replay`: a log's base and commands into a live server.
 
+mod client_form;
 mod cluster_fit;
 mod expiries;
+mod follow;
 mod holds;
 mod later_uses;
 mod sender;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -27,6 +30,17 @@ pub struct Args {
     path: PathBuf,
     #[command(flatten)]
     server: ServerArgs,
+    /// Go on sending what is written, and resume from a checkpoint that is kept in the server
+    #[arg(short, long, conflicts_with_all = ["speed", "no_pipeline", "replace"])]
+    follow: bool,
+    /// The key for that checkpoint, in database 0
+    #[arg(
+        long,
+        value_name = "KEY",
+        requires = "follow",
+        default_value = "amberkv:replay:checkpoint"
+    )]
+    checkpoint: OsString,
     /// Keep to the log's own pace, as 1x, or to a multiple of it. The default is no pauses
     #[arg(long, value_name = "FACTOR", value_parser = parse_speed)]
     speed: Option<f64>,
@@ -56,10 +70,31 @@ struct Replayed {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
+        let report = if self.follow { self.follow()? } else { self.replay_once()? };
+        print_report(&report, json)?;
+        Ok(Answer::Yes)
+    }
+
+    fn checkpoint_key(&self) -> &[u8] {
+        self.checkpoint.as_encoded_bytes()
+    }
+
+    fn follow(&self) -> Result<Replayed, Failure> {
+        if !self.selectors.goes_to_the_end() || self.selectors.skips_any() {
+            return Err(Failure::Unable(
+                "--follow keeps a whole copy of the newest data, so it cannot stop early, leave \
+                 anything out, or give keys other names or databases"
+                    .into(),
+            ));
+        }
+        follow::follow(self)
+    }
+
+    fn replay_once(&self) -> Result<Replayed, Failure> {
         let input = Input::open_for(&self.path, &self.selectors)?;
         let selection = Timeline::new(&input)?.select(&self.selectors)?;
         if self.speed.is_some() || self.base_rules.replace {
-            selection.play(&mut DryRun(&self))?;
+            selection.play(&mut DryRun(self))?;
         }
         let mut uses = LaterUses::default();
         selection.play(&mut uses)?;
@@ -67,12 +102,11 @@ impl Args {
         if server.is_cluster() {
             selection.play(&mut ClusterFit)?;
         }
-        let mut sender = Sender::new(server, &self, uses)?;
+        let mut sender = Sender::new(server, self, uses)?;
         let played = selection.play(&mut sender);
         let report = sender.finish(played)?;
         let (stopped_before, skipped) = (selection.stopped_before, selection.skipped);
-        print_report(&Replayed { stopped_before, skipped, ..report }, json)?;
-        Ok(Answer::Yes)
+        Ok(Replayed { stopped_before, skipped, ..report })
     }
 }
 

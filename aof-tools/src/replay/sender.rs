@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use amber_aof::{Kind, Rdb};
 use amber_cli::Failure;
-use amber_client::{Recipient, refusal};
+use amber_client::Recipient;
 use amber_commands::logged;
 use amber_convert::{Error, ExpiryHolder, replay_base};
 use amber_disk::File;
 use amber_drafts::interrupt::Stop;
 use amber_text::{Counted, Time};
 
+use super::client_form::{ClientForm, failure_in};
 use super::expiries::Retiming;
 use super::holds::Holds;
 use super::later_uses::LaterUses;
@@ -28,6 +29,7 @@ pub(super) struct Sender<'a> {
     server: Recipient,
     args: &'a Args,
     holder: Holder,
+    form: ClientForm,
     /// When the first command was sent, and its time in the log.
     began: Option<(Instant, Time)>,
     queued: u64,
@@ -71,7 +73,8 @@ impl<'a> Sender<'a> {
     ) -> Result<Self, Failure> {
         let holder = Holder { holds: Holds::new(&mut server)?, uses, stop: Stop::new() };
         let report = Replayed { server: server.name(), ..Replayed::default() };
-        Ok(Self { server, args, holder, began: None, queued: 0, has_skipped: false, report })
+        let form = ClientForm::default();
+        Ok(Self { server, args, holder, form, began: None, queued: 0, has_skipped: false, report })
     }
 
     /// Releases the holds, however the replay has gone.
@@ -131,27 +134,36 @@ impl<'a> Sender<'a> {
         overdue
     }
 
-    fn queue(&mut self, entry: &Entry<'_>) {
+    /// Returns how many commands that takes.
+    fn queue(&mut self, entry: &Entry<'_>) -> usize {
         self.queued += 1;
         let Holder { holds, uses, .. } = &mut self.holder;
         let retimed = Retiming { holds, uses, number: self.queued, db: entry.db }.apply(entry.args);
         let words = retimed.as_ref().map(|words| Vec::from_iter(words.iter().map(Cow::as_ref)));
         let key = if self.server.is_cluster() { logged::keys(entry.args).next() } else { None };
-        self.server.queue(entry.db, key, words.as_deref().unwrap_or(entry.args));
+        let words = words.as_deref().unwrap_or(entry.args);
+        let Some(commands) = self.form.of(words) else {
+            self.server.queue(entry.db, key, words);
+            return 1;
+        };
+        commands.iter().for_each(|words| self.server.queue(entry.db, key, words));
+        commands.len()
     }
 
-    /// Takes the replies to what was `sent`, and empties that.
+    /// Takes the replies to what was `sent`, which has an entry for each of them, and empties that.
     fn settle(&mut self, sent: &mut Vec<&Entry<'_>>) -> Result<(), Failure> {
         let Some(first) = sent.first() else { return Ok(()) };
         let replies = self.server.exchange().map_err(|cause| cut_short(cause.into(), first))?;
         let mut errors =
-            replies.iter().enumerate().filter_map(|(at, reply)| Some((at, refusal(reply)?)));
+            replies.iter().enumerate().filter_map(|(at, reply)| Some((at, failure_in(reply)?)));
+        let count =
+            |sent: &[&Entry<'_>]| sent.chunk_by(|one, next| one.id == next.id).count() as u64;
         let Some((place, error)) = errors.next() else {
-            self.report.commands += sent.len() as u64;
+            self.report.commands += count(sent);
             sent.clear();
             return Ok(());
         };
-        let later = match (sent.len() - place - 1) as u64 {
+        let later = match count(&sent[place..]) - 1 {
             0 => "No later command was sent.".to_owned(),
             count => format!(
                 "The pipeline had carried {} already; --no-pipeline prevents that.",
@@ -183,6 +195,7 @@ impl Player for Sender<'_> {
         if !self.server.is_cluster() {
             self.server.require_db(entries.iter().map(|entry| entry.db).max().unwrap_or(0))?;
         }
+        self.form.prepare(&mut self.server, entries)?;
         let mut sent = Vec::new();
         for unit in units(entries) {
             let due = self.due(&unit[0]).filter(|&due| due > Instant::now());
@@ -200,8 +213,7 @@ impl Player for Sender<'_> {
                 if is_far_ahead || self.args.no_pipeline || self.server.is_full() {
                     self.settle(&mut sent)?;
                 }
-                self.queue(entry);
-                sent.push(entry);
+                sent.extend(std::iter::repeat_n(entry, self.queue(entry)));
             }
         }
         self.settle(&mut sent)

@@ -68,7 +68,7 @@ impl<'a> Matcher<'a> {
         self.window.begin_generation();
     }
 
-    /// From here on, commands come after all that the timeline had.
+    /// From here on, commands come from a follower.
     pub(crate) fn begin_following(&mut self) {
         self.window.begin_following();
     }

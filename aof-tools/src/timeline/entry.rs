@@ -7,7 +7,7 @@ use std::str::FromStr;
 use amber_aof::{FileReport, Kind, Writer};
 use amber_rdb::crc64;
 use amber_text::{Escaped, Time};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::position::LogPosition;
 
@@ -100,6 +100,12 @@ impl FromStr for CommandId {
 impl Serialize for CommandId {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for CommandId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

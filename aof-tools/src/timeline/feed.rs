@@ -40,7 +40,7 @@ pub(crate) fn pass_over(file: &dyn File) -> Result<Rdb, Failure> {
 }
 
 /// A base of any other name is a log of Redis 6.2 that a later version has taken over.
-fn is_rewritten(base: &Path) -> bool {
+pub(super) fn is_rewritten(base: &Path) -> bool {
     base.file_name().and_then(|name| FileNames::of(name.to_str()?)).is_some()
 }
 

@@ -1,122 +1,268 @@
 //! Plays what a running server goes on to write, from one segment to the next.
 
+use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use amber_aof::{Fault, Report, Source, Tail, Visitor};
+use amber_aof::{Fault, LOG_OFF_FILE, Manifest, Report, Source, Verdict};
 use amber_cli::{Failure, warn};
-use amber_disk::{Access, RealDisk};
+use amber_disk::{Disk, RealDisk};
 
-use super::feed::{Feed, Halt};
+use super::segment::{Extent, Segment};
 use super::{FileTag, Player, Timeline};
 use crate::input::read_manifest;
 use crate::{Input, shown};
 
-const POLL: Duration = Duration::from_millis(50);
-/// A fault that is there for so many polls in a row is no write in progress.
-const POLLS_BEFORE_WARNING: u32 = 100;
+/// How long to wait before looking for new writes.
+pub(crate) const POLL: Duration = Duration::from_millis(50);
+/// What lasts for so many polls in a row is no write, or start of a server, in progress.
+const PATIENT_POLLS: u32 = 100;
+/// Well below the usual limit on open files. Further segments are opened once these are read.
+const MAX_OPEN_SEGMENTS: usize = 200;
 
-/// Goes on from where `read` ended, until the player is done. `idle` is called before each wait.
-pub(crate) fn follow<P: Player>(
-    input: &Input,
-    read: &Report,
-    player: &mut P,
-    mut idle: impl FnMut(&mut P) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let Some(last) = read.files.last() else { return Ok(()) };
-    let file = input.disk().open(&last.path, Access::Read)?;
-    let mut current = Followed {
-        tail: Tail::new(file, last.rdb.as_ref().map_or(0, |rdb| rdb.len))?,
-        played: last.end,
-        seq: read.manifest.as_ref().and_then(|listed| Some(listed.segments.last()?.seq)),
-    };
-    let (mut listed, inode) = (read.manifest.clone(), inode_of(input.source().path()));
-    let mut faulty_polls = 0;
-    while !player.is_done() {
+/// A place in a log, from which it reads on.
+pub struct Follower {
+    source: Source,
+    extent: Extent,
+    /// The files are copies, which nothing is added to.
+    is_packed: bool,
+    current: Segment,
+    /// Open files outlive a rewrite that removes them.
+    later: VecDeque<Segment>,
+    /// The live log at the time when `later` was last looked for, unless that is due again.
+    listed: Option<Listing>,
+    /// A generation was on its way to the archive at that time, and so was in neither place.
+    was_archiving: bool,
+    /// What the last reading stopped at.
+    fault: Option<Fault>,
+    faulty_polls: u32,
+    polls_with_log_off: u32,
+}
+
+/// How far one [`Follower::step`] has come.
+pub(crate) enum Step {
+    /// All that can be read now was played, or the player is done.
+    CaughtUp,
+    /// A segment was played to its end, and the next one continues it.
+    NextSegment,
+    /// Writes are missing here. A further step goes on with those after them, if there are any.
+    Loss(Failure),
+    /// The next segment cannot be found until the server has moved it to the archive.
+    Archiving,
+}
+
+#[derive(PartialEq)]
+struct Listing {
+    manifest: Manifest,
+    /// A Redis that starts afresh lists the very same names.
+    modified: SystemTime,
+}
+
+impl Follower {
+    /// Goes on from where `read` ended, with all that is written, whether it is secured or not.
+    pub fn new(input: &Input, read: &Report) -> Result<Self, Failure> {
+        let last = read.files.last().ok_or_else(|| no_segment(input))?;
+        let mut follower = Self::at(input, FileTag::of(last), Extent::Written)?;
+        follower.current.pass_up_to(last.end);
+        Ok(follower)
+    }
+
+    /// Plays what is secured, from the start of that file on.
+    pub(crate) fn of_secured(input: &Input, file: FileTag) -> Result<Self, Failure> {
+        Self::at(input, file, if input.is_packed() { Extent::Written } else { Extent::Secured })
+    }
+
+    fn at(input: &Input, file: FileTag, extent: Extent) -> Result<Self, Failure> {
+        let mut later = segments_from(input, |segment| segment.tag() == file)?;
+        Ok(Self {
+            source: input.source().clone(),
+            extent,
+            is_packed: input.is_packed(),
+            current: later.pop_front().ok_or_else(|| no_segment(input))?,
+            later,
+            listed: None,
+            was_archiving: input.is_archiving(),
+            fault: None,
+            faulty_polls: 0,
+            polls_with_log_off: 0,
+        })
+    }
+
+    /// The file that is being read.
+    pub(crate) fn file(&self) -> FileTag {
+        self.current.tag()
+    }
+
+    /// Plays all that is there now, and fails unless that is every write so far.
+    pub fn poll(&mut self, player: &mut impl Player) -> Result<(), Failure> {
+        if self.catch_up(player, Err)? { Ok(()) } else { Err(still_archiving(&self.source)) }
+    }
+
+    /// Plays all that is there now, and tells whether that is the end. It goes on past missing
+    /// writes if `on_loss` accepts that.
+    pub(crate) fn catch_up(
+        &mut self,
+        player: &mut impl Player,
+        on_loss: impl Fn(Failure) -> Result<(), Failure>,
+    ) -> Result<bool, Failure> {
+        loop {
+            match self.step(player)? {
+                Step::CaughtUp => return Ok(true),
+                Step::NextSegment => {}
+                Step::Loss(loss) => on_loss(loss)?,
+                Step::Archiving => return Ok(false),
+            }
+        }
+    }
+
+    /// Plays what is new in the current segment, and goes on to the next if there is one.
+    pub(crate) fn step(&mut self, player: &mut impl Player) -> Result<Step, Failure> {
         // Looked at before the last read of a segment, which is complete once it has a successor.
-        let newly_listed = read_manifest(&RealDisk, input.source());
-        let is_replaced = matches!(input.source(), Source::File(path) if inode_of(path) != inode);
-        let later = match newly_listed.is_some() && newly_listed != listed {
-            true => segments_after(&current, input.source().path())?,
-            false => Vec::new(),
-        };
-        listed = newly_listed;
-
-        let fault = current.play(player)?;
-        faulty_polls = if fault.is_some() { faulty_polls + 1 } else { 0 };
-        if let Some(fault) = fault
-            && (faulty_polls == POLLS_BEFORE_WARNING || !later.is_empty())
-        {
-            let place = current.tail.report();
-            warn(format_args!("aof-tools: {} at byte {}: {fault}", shown(&place.path), place.end));
+        let is_replaced = self.is_lone_file_replaced();
+        if self.later.is_empty() {
+            self.look_for_later()?;
         }
-        for next in later {
-            if next.seq != current.seq.map_or(Some(1), |seq| seq.checked_add(1)) {
-                warn("aof-tools: the log was replaced, and writes may have been missed");
-            }
-            current = next;
-            current.play(player)?;
-        }
-        idle(player)?;
-        if is_replaced {
-            let path = shown(input.path());
-            return Err(Failure::Unable(format!("{path} was rewritten or moved. Follow it anew")));
-        }
-        std::thread::sleep(POLL);
-    }
-    Ok(())
-}
-
-struct Followed {
-    tail: Tail,
-    /// How much of it had been played before it was followed.
-    played: u64,
-    seq: Option<u64>,
-}
-
-impl Followed {
-    fn play(&mut self, player: &mut impl Player) -> Result<Option<Fault>, Failure> {
+        let end = self.current.readable_end(self.extent)?;
+        self.fault = self.current.play(end, player)?;
         if player.is_done() {
-            return Ok(None);
+            return Ok(Step::CaughtUp);
+        } else if is_replaced {
+            let path = shown(self.source.path());
+            return Err(Failure::Unable(format!("{path} was rewritten or moved. Follow it anew")));
+        } else if self.later.is_empty() || self.current.readable_end(Extent::Written)? > end {
+            return self.watch();
         }
-        let mut feed = Feed::new(player);
-        feed.from_offset = self.played;
-        match feed.file(self.tail.report()).and_then(|()| self.tail.read(&mut feed)) {
-            Ok(fault) => Ok(fault),
-            Err(Halt::Done) => Ok(None),
-            Err(Halt::Failed(failure)) => Err(failure),
-        }
-    }
-}
 
-/// If `current` is no longer kept, those are the segments of the live log.
-fn segments_after(current: &Followed, manifest: &Path) -> Result<Vec<Followed>, Failure> {
-    let (input, tag) = (Input::open(manifest)?, FileTag::of(current.tail.report()));
-    let (mut later, mut live) = (Vec::new(), None);
-    let mut is_kept = false;
-    for generation in Timeline::new(&input)?.generations.iter().rev() {
-        for part in generation.parts()?.into_iter().rev() {
-            is_kept |= part.tag == tag;
-            if !is_kept && part.seq.is_some() {
-                later.push(part);
+        let next = self.later.pop_front().expect("there is a later segment");
+        let step = match next.continues(&self.current, self.fault.as_ref()) {
+            true => Step::NextSegment,
+            false if self.was_archiving => Step::Archiving,
+            false => Step::Loss(self.loss_before(&next)),
+        };
+        match step {
+            Step::Archiving => self.later.clear(),
+            _ => self.current = next,
+        }
+        self.listed = None;
+        self.faulty_polls = 0;
+        Ok(step)
+    }
+
+    /// Fails if the last reading stopped at damage, and warns if it stopped at a torn tail.
+    pub(crate) fn require_no_damage(&self, disk: &dyn Disk) -> Result<(), Failure> {
+        if self.fault.is_none() {
+            return Ok(());
+        }
+        let path = &self.current.report().path;
+        match amber_aof::check(disk, &Source::File(path.clone()))?.verdict {
+            Verdict::Clean => {}
+            Verdict::Torn(torn) => {
+                warn(format_args!("aof-tools: {} is torn at byte {}", shown(path), torn.keep));
+            }
+            Verdict::Damaged(damage) => {
+                return Err(Failure::No(format!("{damage}. What follows it was not read")));
             }
         }
-        live.get_or_insert(later.len());
-        if is_kept {
-            break;
+        Ok(())
+    }
+
+    /// Tells of what keeps the log from growing, once that has lasted.
+    fn watch(&mut self) -> Result<Step, Failure> {
+        let is_off = !self.is_packed && self.source.data_folder().join(LOG_OFF_FILE).exists();
+        if has_just_lasted(&mut self.polls_with_log_off, is_off) {
+            let log = shown(self.source.path());
+            warn(format_args!("aof-tools: {log} gets no writes, as its server runs without it"));
+        }
+        if !has_just_lasted(&mut self.faulty_polls, self.fault.is_some()) {
+            return Ok(Step::CaughtUp);
+        }
+        match self.require_no_damage(&RealDisk) {
+            Err(damage @ Failure::No(_)) => Ok(Step::Loss(damage)),
+            other => other.map(|()| Step::CaughtUp),
         }
     }
-    if !is_kept {
-        later.truncate(live.unwrap_or(0));
+
+    fn loss_before(&self, next: &Segment) -> Failure {
+        let (read, next) = (self.current.report(), shown(&next.report().path));
+        let place = format!("byte {} of {}", read.end, shown(&read.path));
+        match &self.fault {
+            Some(fault) => Failure::No(format!("writes are lost after {place}: {fault}")),
+            None => Failure::Unable(format!(
+                "the history has a gap after {place}, as {next} does not continue it. The log was \
+                 off or replaced, or a rewrite has removed a segment before it was read"
+            )),
+        }
     }
-    let opened = later.into_iter().rev().map(|part| {
-        let tail = Tail::new(input.disk().open(&part.path, Access::Read)?, 0)?;
-        Ok(Followed { tail, played: 0, seq: part.seq })
-    });
-    opened.collect()
+
+    fn is_lone_file_replaced(&self) -> bool {
+        let Source::File(path) = &self.source else { return false };
+        !self.is_packed && !path.metadata().is_ok_and(|named| named.ino() == self.current.inode())
+    }
+
+    fn look_for_later(&mut self) -> Result<(), Failure> {
+        let listed = if self.is_packed { None } else { Listing::of(&self.source) };
+        if listed.is_none() || listed == self.listed {
+            return Ok(());
+        }
+        let (input, current) = (Input::open(self.source.path())?, &self.current);
+        let is_near = |other: &Segment| other.is(current) || other.names_as_predecessor(current);
+        let mut found = segments_from(&input, is_near)?;
+        if found.is_empty() {
+            // The current one is no longer kept, so there is only the live log to go on with.
+            let first = Timeline::new(&input)?.live().first_followed_file()?;
+            found = segments_from(&input, |segment| Some(segment.tag()) == first)?;
+        }
+        found.retain(|segment| !segment.is(current));
+        self.later = found;
+        self.listed = listed;
+        self.was_archiving = input.is_archiving();
+        Ok(())
+    }
 }
 
-fn inode_of(path: &Path) -> Option<u64> {
-    Some(path.metadata().ok()?.ino())
+impl Listing {
+    fn of(source: &Source) -> Option<Self> {
+        let modified = source.path().metadata().ok()?.modified().ok()?;
+        Some(Self { manifest: read_manifest(&RealDisk, source)?, modified })
+    }
+}
+
+/// The newest segment that `is_first`, and those after it. Empty if there is none.
+fn segments_from(
+    input: &Input,
+    is_first: impl Fn(&Segment) -> bool,
+) -> Result<VecDeque<Segment>, Failure> {
+    let mut segments = VecDeque::new();
+    for generation in Timeline::new(input)?.generations.iter().rev() {
+        for part in generation.followed_parts()?.iter().rev() {
+            let Some(segment) = Segment::open(input, part)? else { continue };
+            let is_found = is_first(&segment);
+            segments.push_front(segment);
+            if is_found {
+                return Ok(segments);
+            } else if !input.is_packed() {
+                segments.truncate(MAX_OPEN_SEGMENTS);
+            }
+        }
+    }
+    Ok(VecDeque::new())
+}
+
+/// Counts the polls in a row at which something `holds`. It is true once in each such row.
+fn has_just_lasted(polls: &mut u32, holds: bool) -> bool {
+    *polls = if holds { polls.saturating_add(1) } else { 0 };
+    *polls == PATIENT_POLLS
+}
+
+pub(super) fn no_segment(input: &Input) -> Failure {
+    let path = shown(input.path());
+    Failure::Unable(format!("{path} has no segment to follow. See `aof-tools check {path}`"))
+}
+
+pub(super) fn still_archiving(source: &Source) -> Failure {
+    Failure::Unable(format!(
+        "a part of {} is on its way to the archive. Start its server if that has stopped, and try \
+         again",
+        shown(source.path())
+    ))
 }

@@ -1,11 +1,13 @@
 //! `--since` and `--until` of a listing: the commands between two places.
 
+use std::collections::BTreeMap;
+
 use amber_cli::Failure;
 use amber_text::Time;
 
 use super::position::{Cut, LogPosition};
 use super::resolve::{Moment, Resolver};
-use super::{Entry, Timeline};
+use super::{Entry, FileTag, Timeline};
 
 /// Where a time has several meanings, it is as wide as any of them.
 #[derive(Default)]
@@ -16,6 +18,9 @@ pub(crate) struct Window {
     has_ended: bool,
     /// The generation that is being read, counted from 1.
     begun: usize,
+    /// The generation of each file, and its number there. A follower tells neither.
+    files: BTreeMap<FileTag, (usize, usize)>,
+    is_following: bool,
     ambiguities: Vec<String>,
     /// Where the kept history begins, if that is after the start and there was more before it.
     pub(crate) late_beginning: Option<Time>,
@@ -32,6 +37,10 @@ impl Window {
             return Ok(window);
         }
         let resolver = Resolver::new(timeline)?;
+        for (index, generation) in timeline.generations.iter().enumerate() {
+            let parts = generation.parts()?.into_iter().enumerate();
+            window.files.extend(parts.map(|(file, part)| (part.tag, (index, file))));
+        }
         let beginning = resolver.reach().0.first().map(|span| span.from);
         if since.is_some_and(|since| Some(since.time) < beginning) {
             let parts = timeline.generations[0].parts()?;
@@ -67,21 +76,23 @@ impl Window {
         self.begun += 1;
     }
 
-    /// From here on, commands come after all that was read, in files that have no place yet.
+    /// From here on, commands come from a follower.
     pub(crate) fn begin_following(&mut self) {
-        for cut in [&mut self.start, &mut self.end].into_iter().flatten() {
-            cut.start = LogPosition::default();
-            if cut.end != LogPosition::NEVER {
-                cut.end = LogPosition::default();
-            }
-        }
+        self.is_following = true;
     }
 
     /// Takes in the next command, and tells whether it is inside.
     pub(crate) fn holds(&mut self, entry: &Entry<'_>) -> bool {
-        let generation = self.begun - 1;
-        let is_passed = |cut: &mut Cut| {
-            generation > cut.generation || (generation == cut.generation && cut.precedes(entry))
+        let (generation, file) = match self.files.get(&entry.id.file) {
+            _ if !self.is_following => (Some(self.begun - 1), entry.place.file),
+            Some(&(generation, file)) => (Some(generation), file),
+            // It was begun since, and so comes after the files of every cut.
+            None => (None, LogPosition::NEVER.file - 1),
+        };
+        let entry = Entry { place: LogPosition { file, ..entry.place }, ..*entry };
+        let is_passed = |cut: &mut Cut| match generation {
+            Some(generation) if generation != cut.generation => generation > cut.generation,
+            _ => cut.precedes(&entry),
         };
         self.start.take_if(is_passed);
         self.has_ended |= self.end.take_if(is_passed).is_some();

@@ -308,8 +308,6 @@ impl Info {
 /// The error in a reply, or the first in that of a transaction, as text that is safe to print.
 pub fn refusal(reply: &Value) -> Option<String> {
     match reply {
-        // The write was made, and its counter has stopped at the highest value.
-        Value::Error(text) if text == "CMS: INCRBY overflow" => None,
         Value::Error(text) => Some(format!("{:.300}", Escaped(text.as_slice()))),
         Value::Array(replies) => replies.iter().find_map(refusal),
         _ => None,
