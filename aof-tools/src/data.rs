@@ -1,5 +1,6 @@
 //! A selection of a log in memory, loaded by the replayer that the server starts with.
 
+use std::ops::Range;
 use std::path::Path;
 
 use amber_aof::{Expired, Kind, Loader, Rdb};
@@ -10,12 +11,15 @@ use amber_disk::File;
 use amber_rdb::envelope;
 use amber_rdb::support::{DEFAULT_DATABASES, MAX_DATABASES, Remedy, Unloadable, Unsupported};
 use amber_replay::Replayer;
-use amber_store::Store;
+use amber_store::{Store, Stored};
 use amber_text::Time;
 
 pub(crate) use amber_replay::printable;
 
 use crate::{Entry, Player, shown};
+
+/// As of this time, all that is held counts.
+pub(crate) const BEFORE_ANY_EXPIRY: Time = Time(0);
 
 /// A command may have run this long before the time of its commit.
 const COMMIT_DELAY_MS: i64 = 1000;
@@ -43,6 +47,19 @@ impl Databases {
 
     pub fn count(self) -> usize {
         self.count as usize
+    }
+
+    pub(crate) fn all(self) -> Range<u32> {
+        0..self.count
+    }
+
+    /// For a replay that passes over most commands, and so would not notice.
+    pub(crate) fn require(self, entry: &Entry<'_>) -> Result<(), Failure> {
+        if entry.db < self.count {
+            return Ok(());
+        }
+        let (command, needed) = (entry.brief(), u64::from(entry.db) + 1);
+        Err(Failure::Unable(format!("{command} needs --databases {needed} or more")))
     }
 
     /// Those of the folder's server, if its config was read and no other number was given.
@@ -85,6 +102,51 @@ impl Data {
 
     pub fn store(&mut self) -> &mut Store {
         self.0.store()
+    }
+
+    /// The key, also if it has expired.
+    pub(crate) fn peek(&mut self, db: u32, name: &[u8]) -> Option<Stored<'_>> {
+        let (store, db) = (self.store(), db as usize);
+        if db < store.databases() { store.peek(db, name) } else { None }
+    }
+
+    pub(crate) fn remove(&mut self, db: u32, name: &[u8]) {
+        if self.peek(db, name).is_some() {
+            self.store().db(db as usize, BEFORE_ANY_EXPIRY.0).remove(name);
+        }
+    }
+
+    /// Removes each key for whose database and name `keeps` is false.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(u32, &[u8]) -> bool) {
+        for db in 0..self.store().databases() as u32 {
+            let names = self.store().keys(db as usize).map(Stored::key);
+            let unwanted = Vec::from_iter(names.filter(|name| !keeps(db, name)).map(Vec::from));
+            unwanted.iter().for_each(|name| self.remove(db, name));
+        }
+    }
+
+    /// Empties that database, or else all, but for the keys that `keeps` is true of.
+    pub(crate) fn flush_except(
+        &mut self,
+        flushed: Option<u32>,
+        keeps: impl Fn(u32, &[u8]) -> bool,
+    ) {
+        self.retain(|db, name| flushed.is_some_and(|flushed| flushed != db) || keeps(db, name));
+    }
+
+    /// A copy, in which the databases that pass `is_left_empty` have no keys.
+    pub(crate) fn copy_without(
+        &mut self,
+        databases: Databases,
+        is_left_empty: impl Fn(u32) -> bool,
+    ) -> Self {
+        let (own, mut copy) = (self.store(), Self::new(databases));
+        copy.store().libraries_mut().clone_from(own.libraries());
+        for db in databases.all().filter(|&db| !is_left_empty(db)) {
+            let mut target = copy.store().db(db as usize, BEFORE_ANY_EXPIRY.0);
+            own.keys(db as usize).for_each(|stored| target.insert_copy(stored));
+        }
+        copy
     }
 
     /// Removes the keys and fields that had expired by `moment`, and counts the keys.

@@ -15,6 +15,8 @@ Examples:
   aof-tools check backup.tar.gz
   aof-tools cat /var/lib/redis --since '10m ago' --match 'user:*'
   aof-tools history /var/lib/redis user:1
+  aof-tools get /var/lib/redis user:1 --at 14:02
+  aof-tools undo /var/lib/redis --client-name deploy --since 14:02 --to redis://127.0.0.1:6379
   aof-tools convert /var/lib/redis --skip 3f9a01c2-18734 -o restored.rdb
   aof-tools backup /var/lib/redis --to s3://backups/db1 --keep-within 7d";
 
@@ -61,6 +63,9 @@ subcommands! {
     Check => check,
     Cat => cat,
     History => history,
+    Get => get,
+    Diff => diff,
+    Undo => undo,
     Convert => convert,
     Replay => replay,
     Repair => repair,

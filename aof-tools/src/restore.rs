@@ -10,6 +10,7 @@ use amber_cli::{
     Answer, DataFolder, Failure, FolderArgs, NewFolder, Output, Unchanged, fetch_config,
     open_destination, print_report, restore_config, tell_of_restored_config,
 };
+use amber_convert::{KeyMap, NameFilter};
 use amber_disk::{Access, Reader};
 use amber_rdb::support::{Remedy, Unsupported};
 use amber_replay::Replayer;
@@ -93,11 +94,17 @@ impl Args {
             let loaded = amber_aof::load(input.disk(), input.source(), &mut inspector)?;
             return put_back(input, loaded, folder, json);
         }
-        let failure = match self.options.rewind(input) {
+        let failure = match self.options.rewind(input, &NameFilter::default()) {
             Ok(rewound) => {
                 let dump = Output::create(&folder.dump_path(), false, &[])?;
                 dump.make_private()?;
-                return self.options.write(rewound, (Some(folder), dump), &place.path, json);
+                return self.options.write(
+                    rewound,
+                    &KeyMap::default(),
+                    (Some(folder), dump),
+                    &place.path,
+                    json,
+                );
             }
             Err(failure) if self.options.is_latest_state() => failure,
             Err(failure) => return Err(failure),

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, BufWriter, IsTerminal, Write};
 
 use amber_cli::{Answer, Failure, Progress, warn};
 use amber_convert::Dump;
-use amber_rdb::stream::Group;
-use amber_rdb::{Element, Error, Item, MemberExpiries, ModuleItem, Part, Reader, Record};
+use amber_rdb::{Error, Reader, Record};
 use amber_resp::split_words;
 use amber_text::{Escaped, Time};
+use amber_values::print_value;
 
-use crate::data::Decoded;
-use crate::{Input, json};
+use crate::Input;
 
 /// Print one key's value
 ///
@@ -58,27 +56,10 @@ impl Command {
         let Some(Record::Key(key, value)) = reader.next_record().map_err(damaged)? else {
             unreachable!("a key was read at this offset");
         };
-        let stdout = io::stdout().lock();
-        let is_raw = !stdout.is_terminal();
-        let mut out = BufWriter::new(stdout);
         if let Some(at) = key.header.expires_at.filter(|&at| at < Time::now().0) {
             warn(format_args!("note: the key expired at {}", Time(at)));
         }
-        let members = value.member_expiries().map_err(damaged)?;
-        if self.json {
-            json::write_key(&key, value, &mut out).map_err(|error| dump.copy_failure(error))?;
-        } else if let Some(decoded) = Decoded::of(value).map_err(damaged)? {
-            decoded.data().print(&mut out).map_err(Failure::output)?;
-        } else {
-            while let Some(part) = value.next_part().map_err(damaged)? {
-                match part {
-                    Part::String(text) if is_raw => out.write_all(&text.text()),
-                    _ => write_part(&mut out, part, &members),
-                }
-                .map_err(Failure::output)?;
-            }
-        }
-        out.flush().map_err(Failure::output)?;
+        print_value(&key, value, self.json).map_err(|error| dump.copy_failure(error))?;
         Ok(Answer::Yes)
     }
 
@@ -110,49 +91,4 @@ fn find(dump: &Dump, db: Option<u32>, name: &[u8]) -> Result<Vec<(u32, u64)>, Er
         }
     }
     Ok(Vec::from_iter(found))
-}
-
-fn write_part(out: &mut impl Write, part: Part<'_>, members: &MemberExpiries) -> io::Result<()> {
-    match part {
-        Part::String(text) | Part::Module(ModuleItem::String(text)) | Part::Path(text) => {
-            writeln!(out, "{}", shown(text))
-        }
-        Part::Item(item) => write_item(out, item, members),
-        Part::Packed(packed) => packed.items().try_for_each(|item| write_item(out, item, members)),
-        Part::StreamNode(node) => node.entries().try_for_each(|entry| {
-            write!(out, "{}", entry.id)?;
-            for (name, value) in entry.fields {
-                write!(out, "\t{}\t{}", shown(name), shown(value))?;
-            }
-            writeln!(out)
-        }),
-        Part::StreamGroup(Group { name, last_delivered, pending, .. }) => {
-            let (name, pending) = (Escaped(name), pending.len());
-            writeln!(out, "group\t{name}\tread up to {last_delivered}\t{pending} pending")
-        }
-        Part::ArraySlot(index, value) => writeln!(out, "{index}\t{}", Escaped(value.text())),
-        Part::Module(ModuleItem::Signed(number)) => writeln!(out, "{number}"),
-        Part::Module(ModuleItem::Unsigned(number)) => writeln!(out, "{number}"),
-        Part::Module(ModuleItem::Float(number)) => writeln!(out, "{number}"),
-        Part::Module(ModuleItem::Double(number)) => writeln!(out, "{number}"),
-        Part::PathField(name, text) => writeln!(out, "\t{}\t{}", shown(name), shown(text)),
-        Part::StreamMeta(_) | Part::ArrayCursor(_) => Ok(()),
-    }
-}
-
-fn write_item(out: &mut impl Write, item: Item<'_>, members: &MemberExpiries) -> io::Result<()> {
-    write!(out, "{}", shown(item.name()))?;
-    match item {
-        Item::Element(_) => {}
-        Item::Scored(_, score) => write!(out, "\t{score}")?,
-        Item::Field(field) => write!(out, "\t{}", shown(field.value))?,
-    }
-    match item.expires_at().or_else(|| members.get(item.name())) {
-        Some(at) => writeln!(out, "\t{}", Time(at)),
-        None => writeln!(out),
-    }
-}
-
-fn shown(element: Element<'_>) -> Escaped<amber_rdb::Text<'_>> {
-    Escaped(element.text())
 }

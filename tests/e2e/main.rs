@@ -90,5 +90,6 @@ mod top_k;
 mod tracking;
 mod transactions;
 mod typed_times;
+mod undo;
 mod unsecured_reads;
 mod writers;

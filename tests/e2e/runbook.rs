@@ -6,6 +6,7 @@ use amberkv_tests::cluster::{add_replica, form, id_of, start_node, wait_for_agre
 use amberkv_tests::log_tools::{find_logged, rewrite};
 use amberkv_tests::replication::{EAGER, catch_up};
 use amberkv_tests::runbook::Section;
+use amberkv_tests::snapshot_store::url;
 use amberkv_tests::{Launch, LogStore, Server, quiet_moment, unix_millis, wait_until};
 
 /// It needs real Sentinels, and so is run by `tests/peers/sentinel.rs`.
@@ -17,7 +18,8 @@ const SYMPTOMS: &[(&str, Drill)] = &[
     ("First, in every case", a_copy_is_made),
     ("Somebody ran FLUSHALL or FLUSHDB", a_flush_is_undone),
     ("One key is wrong or gone", a_key_comes_back),
-    ("A bad release has been writing since some time", a_time_is_returned_to),
+    ("A bad release has been writing since some time", a_release_is_undone),
+    ("All the data must go back to an earlier moment", a_time_is_returned_to),
     ("The server says that the log is damaged", a_log_is_salvaged),
     ("The manifest is gone, the base is damaged, or the log was edited", a_log_is_mended),
     ("The server says that the dump is damaged", a_dump_is_salvaged),
@@ -63,28 +65,40 @@ fn a_copy_is_made(section: &Section) {
     assert!(section.run(0, &launch.dir(), &[]).contains("1 earlier generation"));
 }
 
+fn a_release_is_undone(section: &Section) {
+    let server = server_after("SET cart:1 good => OK");
+    server.connect().transcript("CLIENT SETNAME deploy => OK\nSET cart:1 bad => OK");
+    server.connect().expect("SET cart:2 later", "OK");
+    let (time, url) = (find_logged("time", "SET cart:1 bad", server.dir()), url(&server));
+    let variables = [("TIME", &*time), ("URL", &url)];
+    assert!(section.run(0, server.dir(), &variables).contains("deploy"));
+    assert!(section.run(1, server.dir(), &variables).contains("would change 1 key"));
+    section.run(2, server.dir(), &variables);
+    server.connect().expect("MGET cart:1 cart:2", r#"["good", "later"]"#);
+}
+
 fn a_flush_is_undone(section: &Section) {
     let server = server_after("SET old 1 => OK\nFLUSHALL => OK\nSET new 1 => OK");
     let listed = section.run(0, server.dir(), &[]);
-    let id = [("ID", listed.split(' ').next().unwrap())];
-    section.run(1, server.dir(), &id);
-    expect_restored(server.dir(), "EXISTS old new => 2");
-    section.run(2, server.dir(), &id);
-    expect_restored(server.dir(), r#"KEYS * => ["old"]"#);
+    let id = listed.split(' ').next().unwrap();
+    section.run(1, server.dir(), &[("ID", id), ("URL", &url(&server))]);
+    server.connect().expect("EXISTS old new", "2");
 }
 
 fn a_key_comes_back(section: &Section) {
-    let server = server_after("HSET user:1 name Ada => 1\nSET other 1 => OK\nDEL user:1 => 1");
+    let server =
+        server_after("HSET user:1 name Ada => 1\nSET other 1 => OK\nDEL user:1 other => 2");
     let listed = section.run(0, server.dir(), &[]);
     let id = listed.lines().last().unwrap().split(' ').next().unwrap();
-    let commands = section.run(1, server.dir(), &[("ID", id)]);
-    assert!(commands.contains("Ada") && !commands.contains("other"), "{commands}");
+    let printed = section.run(1, server.dir(), &[("ID", id), ("URL", &url(&server))]);
+    assert!(printed.starts_with("name\tAda"), "{printed}");
+    server.connect().expect("KEYS *", r#"["user:1"]"#);
 }
 
 fn a_time_is_returned_to(section: &Section) {
     let server = server_after("SET price 10 => OK\nSET price 0 => OK");
     let time = find_logged("time", "SET price 10", server.dir());
-    assert!(section.run(0, server.dir(), &[("TIME", &time)]).contains("SET price 0"));
+    assert!(section.run(0, server.dir(), &[("TIME", &time)]).contains(r#""10" -> "0""#));
     expect_restored(server.dir(), r#"GET price => "10""#);
 }
 

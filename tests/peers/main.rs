@@ -35,3 +35,4 @@ mod strings;
 mod systemd;
 mod takeover;
 mod tool_replay;
+mod undo;

@@ -18,13 +18,11 @@ struct Stage(TempDir);
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        for pid_file in ["pid", "restored/pid"] {
-            let text = fs::read_to_string(self.0.path().join(pid_file)).unwrap_or_default();
-            let Ok(pid) = text.trim().parse() else { continue };
-            // The id of one that has ended may be another process's by now.
-            if fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd == self.0.path()) {
-                kill(Pid::from_raw(pid), Signal::SIGKILL).ok();
-            }
+        let text = fs::read_to_string(self.0.path().join("pid")).unwrap_or_default();
+        let Ok(pid) = text.trim().parse() else { return };
+        // The id of one that has ended may be another process's by now.
+        if fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd == self.0.path()) {
+            kill(Pid::from_raw(pid), Signal::SIGKILL).ok();
         }
     }
 }
@@ -47,7 +45,7 @@ fn the_demonstration_goes_as_shown() {
 
     let blocks = README.split("```console").skip(1).map(|rest| rest.split("\n```").next().unwrap());
     let session = blocks.collect::<String>().replace("7000", &port.to_string());
-    assert!(session.contains("kill -9") && session.contains("FLUSHALL"));
+    assert!(session.contains("kill -9") && session.contains("aof-tools undo"));
     for step in session.split("\n$ ").skip(1) {
         let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
         let mut bash = Command::new("bash");

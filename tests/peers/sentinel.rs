@@ -112,6 +112,28 @@ fn the_runbook_restores_a_primary_and_its_replicas_follow() {
     }
 }
 
+#[test]
+fn a_flush_is_undone_on_the_primary_and_needs_no_other_step() {
+    let primary = Server::start(&EAGER);
+    let replicas = [(); 2].map(|()| Server::start(&EAGER));
+    replicas.iter().for_each(|replica| attach(replica, primary.port()));
+    let sentinel = patient_sentinel(&primary, replicas.len());
+    let mut client = primary.connect();
+    client.transcript("MSET visits 10 name Ada => OK\nFLUSHALL => OK\nINCR visits => 1");
+
+    let runbook = Section::named("Somebody ran FLUSHALL or FLUSHDB");
+    let listed = runbook.run(0, primary.dir(), &[]);
+    let id = listed.split(' ').next().unwrap();
+    runbook.run(1, primary.dir(), &[("ID", id), ("URL", &url(&primary))]);
+
+    replicas.iter().for_each(|replica| catch_up(replica, &primary));
+    for server in replicas.iter().chain([&primary]) {
+        server.connect().expect("MGET visits name", r#"["11", "Ada"]"#);
+    }
+    let address = format!("address=127.0.0.1:{},", primary.port());
+    assert!(sentinel.connect().info("master0").contains(&address));
+}
+
 /// One Sentinel, which knows `replicas` replicas and begins no failover by itself.
 fn patient_sentinel(primary: &Server, replicas: usize) -> Server {
     let sentinel = start_sentinel(primary.port());

@@ -6,17 +6,18 @@ mod target;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use amber_cli::{Answer, DataFolder, Failure, NewFolder, Output, print_report};
-use amber_convert::{Changes, Ttl, new_history};
+use amber_cli::{Answer, DataFolder, Failure, NewFolder, Output, Terminal, print_report};
+use amber_convert::{Changes, KeyMap, NameFilter, Ttl, new_history};
 use amber_resp::Identity;
 use amber_store::Store;
 use amber_text::{Counted, Time};
 use serde::Serialize;
 
 use crate::data::key_count;
+use crate::partial::Scope;
 use crate::{Data, Databases, Input, PATH_HELP, Playback, Selectors, Skipped, Timeline, shown};
-pub(crate) use rewind::Failed;
 use rewind::rewind;
+pub(crate) use rewind::{Failed, rewind_keys};
 
 /// Write the data, as it is or as it was, to a dump or a new data folder
 #[derive(clap::Args)]
@@ -33,6 +34,10 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    keys: NameFilter,
+    #[command(flatten)]
+    map: KeyMap,
 }
 
 /// Which data is wanted, and for which server.
@@ -86,7 +91,9 @@ impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
         let input = Input::open_for(&self.path, &self.options.selectors)?;
         let (folder, dump) = self.create_output(&input)?;
-        self.options.write(self.options.rewind(&input)?, (folder, dump), &self.output, json)
+        let rewound = self.options.rewind(&input, &self.keys)?;
+        self.keys.note_missing_keys(&Terminal);
+        self.options.write(rewound, &self.map, (folder, dump), &self.output, json)
     }
 
     fn create_output(&self, input: &Input) -> Result<(Option<NewFolder>, Output), Failure> {
@@ -114,9 +121,19 @@ impl Options {
         selectors.goes_to_the_end() && !selectors.skips_any() && !skip_failing && changes.are_none()
     }
 
-    pub(crate) fn rewind(&self, input: &Input) -> Result<Rewound, Failure> {
-        let selection = Timeline::new(input)?.select(&self.selectors)?;
-        let (data, failed) = rewind(&selection, self.databases, &self.changes.target.drop)?;
+    pub(crate) fn rewind(&self, input: &Input, keys: &NameFilter) -> Result<Rewound, Failure> {
+        let selection = Timeline::new(input)?.select_by_key(&self.selectors)?;
+        let drop = &self.changes.target.drop;
+        // What is to be dropped may not load, and only a whole base can be converted first.
+        let (mut data, failed) = match keys.is_active() && drop.is_empty() {
+            true => {
+                rewind_keys(&selection, self.databases, &Scope::matching(keys, self.databases))?
+            }
+            false => rewind(&selection, self.databases, drop)?,
+        };
+        if keys.is_active() {
+            data.retain(|db, name| keys.selects(db, name));
+        }
         if failed.count > 0 && !self.skip_failing {
             return Err(failed.refusal());
         }
@@ -129,6 +146,7 @@ impl Options {
     pub(crate) fn write(
         &self,
         rewound: Rewound,
+        map: &KeyMap,
         (folder, mut dump): (Option<NewFolder>, Output),
         output: &Path,
         json: bool,
@@ -141,10 +159,10 @@ impl Options {
         let store = data.store();
         if let Some(folder) = &folder {
             let last_used = (0..store.databases()).rfind(|&db| store.counts(db).keys > 0);
-            folder.folder().require_databases(last_used.map_or(0, |db| db as u32 + 1))?;
+            folder.folder().require_databases(last_used.map_or(0, |db| map.db(db as u32) + 1))?;
         }
 
-        target::write_dump(store, moment, identity, &self.changes, &mut dump)?;
+        target::write_dump(store, moment, identity, &self.changes, map, &mut dump)?;
         dump.commit()?;
         let keys = key_count(store);
         let keeps_ttls = self.changes.ttl == Ttl::Keep;

@@ -1,15 +1,16 @@
-//! Runs a selection of a log, and leaves the data as of its moment.
+//! Runs a playback of a log, and leaves the data as of its moment: all of it, or some keys.
 
 use amber_aof::{Kind, Rdb};
 use amber_cli::Failure;
-use amber_commands::logged;
-use amber_convert::Loss;
+use amber_convert::{Loss, NameFilter};
 use amber_disk::File;
 use amber_text::Counted;
 
 use super::target::loadable_copy;
-use crate::data::{printable, surely_expired_before};
-use crate::{Data, Databases, Entry, Playback, Player};
+use crate::data::printable;
+use crate::expiry::{expire_keys, without_foreign_expiry};
+use crate::partial::{Action, Links, Scope, Write, load_base, trim};
+use crate::{Data, Databases, Entry, Playback, Player, Selected};
 
 /// So many failed commands are named.
 const MAX_NAMED: usize = 10;
@@ -17,11 +18,18 @@ const MAX_NAMED: usize = 10;
 /// The commands that could not be run.
 #[derive(Debug, Default, serde::Serialize)]
 pub(crate) struct Failed {
-    pub(super) count: u64,
-    pub(super) first: Vec<String>,
+    pub(crate) count: u64,
+    pub(crate) first: Vec<String>,
 }
 
 impl Failed {
+    pub(crate) fn add(&mut self, entry: &Entry<'_>, error: &str) {
+        self.count += 1;
+        if self.first.len() < MAX_NAMED {
+            self.first.push(format!("{}: {error}", entry.brief()));
+        }
+    }
+
     pub(super) fn refusal(&self) -> Failure {
         let more = if self.count > self.first.len() as u64 { "\n  …" } else { "" };
         Failure::Unable(format!(
@@ -38,49 +46,103 @@ pub(super) fn rewind(
     databases: Databases,
     drop: &[Loss],
 ) -> Result<(Data, Failed), Failure> {
-    let mut rewind = Rewind {
-        data: Data::new(databases),
-        failed: Failed::default(),
-        drop: drop.to_vec(),
-        has_diverged: false,
-    };
+    let mut rewind = Rewind::new(playback, databases, None);
+    rewind.drop = drop.to_vec();
     playback.play(&mut rewind)?;
     Ok((rewind.data, rewind.failed))
 }
 
-struct Rewind {
+/// Holds no more than the `wanted` keys and those that they were made from, and returns the first.
+/// Nothing has expired in the result.
+pub(crate) fn rewind_keys(
+    playback: &Playback,
+    databases: Databases,
+    wanted: &Scope,
+) -> Result<(Data, Failed), Failure> {
+    let mut links = Links::default();
+    playback.play(&mut links)?;
+    let mut scope = wanted.clone();
+    loop {
+        links.add_sources(&mut scope)?;
+        let mut rewind = Rewind::new(playback, databases, Some(&mut scope));
+        rewind.commands_left = links.commands();
+        playback.play(&mut rewind)?;
+        let Rewind { mut data, failed, .. } = rewind;
+        let missed = scope.take_missed();
+        if !scope.add_names(missed) {
+            data.retain(|db, name| wanted.contains(db, name));
+            return Ok((data, failed));
+        }
+    }
+}
+
+struct Rewind<'a> {
     data: Data,
+    databases: Databases,
+    /// `None` for all keys.
+    scope: Option<&'a mut Scope>,
+    skipped: Option<(&'a Selected, &'a NameFilter)>,
+    /// A running server may log more than the scope was chosen for.
+    commands_left: usize,
     failed: Failed,
     drop: Vec<Loss>,
     has_diverged: bool,
 }
 
-impl Rewind {
-    fn run(&mut self, mut writes: &[&Entry<'_>]) {
+impl<'a> Rewind<'a> {
+    fn new(playback: &'a Playback, databases: Databases, scope: Option<&'a mut Scope>) -> Self {
+        Self {
+            data: Data::new(databases),
+            databases,
+            scope,
+            skipped: playback.skipped_by_player(),
+            commands_left: usize::MAX,
+            failed: Failed::default(),
+            drop: Vec::new(),
+            has_diverged: false,
+        }
+    }
+
+    fn run_all(&mut self, mut writes: &[&Entry<'_>]) {
         while let Err((place, error)) = self.data.run(writes.iter().map(|e| (e.db, e.args))) {
-            self.failed.count += 1;
-            if self.failed.first.len() < MAX_NAMED {
-                self.failed.first.push(format!("{}: {}", writes[place].brief(), printable(&error)));
-            }
+            self.failed.add(writes[place], &printable(&error));
             writes = &writes[place + 1..];
         }
     }
 
-    fn expire_keys_of(&mut self, entry: &Entry<'_>) {
-        let (store, db) = (self.data.store(), entry.db as usize);
-        let limit = surely_expired_before(entry).filter(|_| db < store.databases());
-        let Some(limit) = limit else { return };
-        for key in logged::keys(entry.args) {
-            let expiry = store.peek(db, key).and_then(|stored| stored.expiry());
-            if expiry.is_some_and(|expiry| expiry < limit) {
-                store.db(db, 0).remove(key);
+    fn run_one(&mut self, entry: &Entry<'_>, write: &Write<'_>) {
+        if self.scope.as_ref().is_some_and(|scope| !scope.is_changed_by(write)) {
+            return;
+        }
+        if let Some((_, keys)) = self.skipped.filter(|(selected, _)| selected.contains(entry.id)) {
+            self.has_diverged = true;
+            match (write.action, &write.keys[..]) {
+                (Action::OnOneOfSeveral, [key]) if !keys.selects(key.db, key.name) => {}
+                (Action::Flush(flushed), _) => {
+                    return self.data.flush_except(flushed, |db, name| keys.selects(db, name));
+                }
+                _ => return,
             }
+        }
+        let mut args = Some(write.args.into());
+        if self.has_diverged {
+            expire_keys(entry, write, &mut self.data, None);
+            args = without_foreign_expiry(entry, write, &mut self.data, None);
+        }
+        if let Err((_, error)) = self.data.run(args.as_deref().map(|args| (write.db, args))) {
+            self.failed.add(entry, &printable(&error));
+        }
+        if let Some(scope) = &mut self.scope {
+            trim(&mut self.data, write, scope);
         }
     }
 }
 
-impl Player for Rewind {
+impl Player for Rewind<'_> {
     fn base(&mut self, file: &dyn File) -> Result<Rdb, Failure> {
+        if let Some(scope) = &mut self.scope {
+            return load_base(file, &mut self.data, scope);
+        }
         let Some((copy, len)) = loadable_copy(file, &self.drop)? else {
             return self.data.base(file);
         };
@@ -95,14 +157,17 @@ impl Player for Rewind {
     }
 
     fn commands(&mut self, entries: &[Entry<'_>]) -> Result<(), Failure> {
-        let writes: Vec<_> = entries.iter().filter(|entry| entry.kind == Kind::Other).collect();
-        if !self.has_diverged {
-            self.run(&writes);
+        let entries = &entries[..entries.len().min(self.commands_left)];
+        self.commands_left -= entries.len();
+        if !self.has_diverged && self.scope.is_none() && self.skipped.is_none() {
+            self.run_all(&Vec::from_iter(entries.iter().filter(|entry| entry.kind == Kind::Other)));
             return Ok(());
         }
-        for entry in writes {
-            self.expire_keys_of(entry);
-            self.run(&[entry]);
+        for entry in entries {
+            if self.scope.is_some() {
+                self.databases.require(entry)?;
+            }
+            Write::each_of(entry, |write| self.run_one(entry, write));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use amber_cli::{Failure, Terminal, no_scratch};
 use amber_commands::REDIS_VERSION;
-use amber_convert::{Changes, Dump, Loss, Target, TargetArgs, convert};
+use amber_convert::{Changes, Dump, KeyMap, Loss, Target, TargetArgs, convert};
 use amber_disk::{File, Mapping};
 use amber_rdb::envelope;
 use amber_resp::Identity;
@@ -20,12 +20,13 @@ pub(super) fn write_dump(
     as_of: Time,
     identity: Option<Identity>,
     changes: &Changes,
+    map: &KeyMap,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let field = identity.map(Identity::aux_field);
     let aux = Vec::from_iter(field.iter().map(|(name, value)| (*name, value.as_bytes())));
     let label = Label { redis_version: REDIS_VERSION, now: as_of.0, aux: &aux };
-    if changes.are_none() {
+    if changes.are_none() && !map.is_active() {
         snapshot::write(store, Format::default(), label, out)?;
         return Ok(());
     }
@@ -33,7 +34,7 @@ pub(super) fn write_dump(
     snapshot::write(store, Format::default(), label, &scratch)?;
     let ours = Mapping::of(&scratch).map_err(no_scratch)?;
     let ours = Dump::from_mapping(Path::new("the log's data"), ours, &Terminal);
-    Ok(changes.convert(&ours, Some(as_of), identity, out)?)
+    Ok(changes.convert_mapped(&ours, map, Some(as_of), identity, out)?)
 }
 
 /// A copy of a base without what is to be dropped, if some of that could not even be loaded, or

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use amber_aof::{Rdb, Report, Verdict};
 use amber_cli::{Failure, warn};
+use amber_convert::NameFilter;
 use amber_disk::File;
 use amber_resp::Identity;
 use amber_text::Time;
@@ -17,7 +18,7 @@ use super::{
     CommandId, Entry, Generation, GenerationTimes, Moment, Outline, Player, Selected, Skipped,
     Timeline, time,
 };
-use crate::selection::SkipArgs;
+use crate::selection::{Selection, SkipArgs};
 use crate::shown;
 
 /// With none given, the whole live log is chosen.
@@ -57,6 +58,8 @@ pub struct Playback<'a> {
     /// Sorted.
     skips: Vec<CommandId>,
     selected: Selected,
+    /// If given, `selected` is played, and the player leaves out the share of these keys.
+    skipped_keys: Option<NameFilter>,
     moment: Time,
     outline: Outline,
     /// That of the data, if it has one.
@@ -71,6 +74,23 @@ impl<'a> Timeline<'a> {
     pub fn select(&self, selectors: &Selectors) -> Result<Playback<'a>, Failure> {
         let selection = selectors.skip_selected.selection();
         let selected = selection.map(|selection| selection.find_listed(self)).transpose()?;
+        self.select_without(selectors, selected)
+    }
+
+    /// The same for a player that leaves out the selected writes itself, as it can do that for just
+    /// some of their keys. See [`Playback::skipped_by_player`].
+    pub(crate) fn select_by_key(&self, selectors: &Selectors) -> Result<Playback<'a>, Failure> {
+        let selection = selectors.skip_selected.selection();
+        let selected = selection.map(|selection| selection.find(self)).transpose()?;
+        let playback = self.select_without(selectors, selected)?;
+        Ok(Playback { skipped_keys: selection.map(Selection::keys), ..playback })
+    }
+
+    fn select_without(
+        &self,
+        selectors: &Selectors,
+        selected: Option<Selected>,
+    ) -> Result<Playback<'a>, Failure> {
         let selected_ids = selected.iter().flat_map(Selected::first_of_each_file);
         let first = self.first_holder(selected_ids.chain(selectors.skip.iter().copied()))?;
         self.prepare(selectors, first, selected)
@@ -160,6 +180,7 @@ impl<'a> Timeline<'a> {
             stop,
             skips,
             selected: selected.unwrap_or_default(),
+            skipped_keys: None,
             moment,
             outline,
             identity,
@@ -277,6 +298,11 @@ impl Playback<'_> {
         self.moment
     }
 
+    /// The writes that are played although they are to be left out, and for which keys.
+    pub(crate) fn skipped_by_player(&self) -> Option<(&Selected, &NameFilter)> {
+        self.skipped_keys.as_ref().map(|keys| (&self.selected, keys))
+    }
+
     /// Gives the player one base, of either kind, and then the commands.
     pub fn play<P: Player>(&self, player: &mut P) -> Result<(), Failure> {
         self.play_and_report(player).map(drop)
@@ -296,7 +322,7 @@ impl Playback<'_> {
                 player,
                 stop: stop_in(index + 1 == self.generations.len(), self.stop),
                 skips: &self.skips,
-                selected: &self.selected,
+                selected: self.skipped_keys.is_none().then_some(&self.selected),
                 sums_of_steps: sums,
                 with_base: index == 0,
                 is_done: false,
@@ -317,7 +343,7 @@ struct Chosen<'a, P> {
     player: &'a mut P,
     stop: Stop,
     skips: &'a [CommandId],
-    selected: &'a Selected,
+    selected: Option<&'a Selected>,
     /// Each holds from its place on. The first is at the start.
     sums_of_steps: Vec<(LogPosition, i64)>,
     with_base: bool,
@@ -335,7 +361,8 @@ impl<P: Player> Player for Chosen<'_, P> {
         let mut played = entries[..self.stop.count_before(entries)].to_vec();
         self.is_done = played.len() < entries.len();
         let is_skipped = |entry: &Entry<'_>| {
-            self.skips.binary_search(&entry.id).is_ok() || self.selected.contains(entry.id)
+            self.skips.binary_search(&entry.id).is_ok()
+                || self.selected.is_some_and(|selected| selected.contains(entry.id))
         };
         if played.iter().any(is_skipped) {
             self.player.skips();

@@ -60,7 +60,7 @@ impl Rdb {
     /// The same, and shows `see` each record with its offset.
     pub fn inspect(
         file: &dyn File,
-        see: impl FnMut(&StreamedRecord<'_, '_>, u64),
+        see: impl FnMut(&mut StreamedRecord<'_, '_>, u64),
     ) -> Result<Self, DiskError> {
         match Self::inspect_or_pass(file, see)? {
             (_, Some(undecoded)) => Err(unsupported(file, &undecoded)),
@@ -71,7 +71,7 @@ impl Rdb {
     /// For those who only keep the file. What cannot be decoded, and is not damaged, counts as read.
     pub fn inspect_or_pass(
         file: &dyn File,
-        mut see: impl FnMut(&StreamedRecord<'_, '_>, u64),
+        mut see: impl FnMut(&mut StreamedRecord<'_, '_>, u64),
     ) -> Result<(Self, Option<Undecoded>), DiskError> {
         let mut start = [0; 3];
         file.read_at(&mut start, 0)?;
@@ -85,8 +85,9 @@ impl Rdb {
             let mut reader = Reader::from_stream(plain)?;
             loop {
                 let offset = reader.offset();
-                let Some(record) = reader.next_record()? else { break };
-                see(&record, if let Record::Key(key, _) = &record { key.offset } else { offset });
+                let Some(mut record) = reader.next_record()? else { break };
+                let offset = if let Record::Key(key, _) = &record { key.offset } else { offset };
+                see(&mut record, offset);
                 if let Record::Key(_, value) = record {
                     value.verify()?;
                 }

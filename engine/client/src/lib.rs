@@ -209,7 +209,7 @@ impl Server {
 
     /// Must come before commands for `db` are queued: after a failed `SELECT` they would land in
     /// another database. Nothing may be queued, and no transaction open.
-    fn require_db(&mut self, db: u32) -> Result<(), Error> {
+    pub fn require_db(&mut self, db: u32) -> Result<(), Error> {
         if db > self.highest_known_db {
             if let Some(error) = refusal(&self.call(&[b"SELECT", db.to_string().as_bytes()])?) {
                 return Err(Error(format!(
@@ -223,7 +223,8 @@ impl Server {
         Ok(())
     }
 
-    fn queue(&mut self, db: u32, words: &[&[u8]]) {
+    /// Adds a command to the pipeline that [`Self::exchange`] sends.
+    pub fn queue(&mut self, db: u32, words: &[&[u8]]) {
         assert!(db <= self.highest_known_db, "`require_db` comes first");
         if std::mem::replace(&mut self.db, db) != db {
             self.client.queue(&["SELECT", &db.to_string()]);
@@ -240,7 +241,7 @@ impl Server {
     }
 
     /// Sends what is queued, and gives the replies in order.
-    fn exchange(&mut self) -> Result<Vec<Value>, Error> {
+    pub fn exchange(&mut self) -> Result<Vec<Value>, Error> {
         let mut replies = Vec::new();
         self.queued_bytes = 0;
         for is_wanted in std::mem::take(&mut self.awaited) {

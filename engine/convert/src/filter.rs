@@ -59,8 +59,13 @@ impl NameFilter {
 
     #[inline]
     pub fn selects(&self, db: u32, name: &[u8]) -> bool {
-        self.selects_db(db)
-            && self.is_listed(name)
+        self.selects_db(db) && self.selects_name(name)
+    }
+
+    /// By every option but `--db`.
+    #[inline]
+    pub fn selects_name(&self, name: &[u8]) -> bool {
+        self.is_listed(name)
             && allows(&self.globs, |glob| Glob(glob.as_encoded_bytes()).matches(name))
             && allows(&self.wanted_names, |regex| regex.is_match(name))
             && !self.unwanted_names.iter().any(|regex| regex.is_match(name))

@@ -318,6 +318,11 @@ impl Db<'_> {
         self.put(Entry::with_object(key, value.into(), expiry));
     }
 
+    /// Stores a copy of another store's key, in place of whatever was there.
+    pub fn insert_copy(&mut self, stored: Stored<'_>) {
+        self.put(stored.0.clone());
+    }
+
     /// Frees what was taken out of a value, on another thread if it is large.
     pub fn discard(&mut self, part: impl Into<Object>) {
         self.store.discard(Entry::with_object(b"", part.into(), None));

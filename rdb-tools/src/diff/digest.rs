@@ -2,46 +2,12 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use amber_rdb::stream::{Group, StreamId};
-use amber_rdb::{Element, Error, Item, Kind, ModuleItem, Part, ValueReader};
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+use amber_rdb::stream::Group;
+use amber_rdb::{Error, Item, Kind, ModuleItem, Part, ValueReader};
+use amber_values::Digest;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::data::Decoded;
-
-/// A chain of hashes, each the seed of the next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Digest(pub(crate) u64);
-
-impl Digest {
-    pub(crate) fn bytes(self, bytes: &[u8]) -> Self {
-        self.number(xxh3_64_with_seed(bytes, self.0))
-    }
-
-    pub(crate) fn number(self, number: u64) -> Self {
-        Self(xxh3_64_with_seed([self.0, number].map(u64::to_le_bytes).as_flattened(), 0))
-    }
-
-    pub(crate) fn unordered(self, all: impl IntoIterator<Item = Self>) -> Self {
-        self.number(all.into_iter().fold(0, |sum, one| sum.wrapping_add(one.0)))
-    }
-
-    pub(super) fn expiry(self, expires_at: Option<i64>) -> Self {
-        expires_at.map_or(self, |at| self.number(at.cast_unsigned()))
-    }
-
-    fn element(self, element: Element<'_>) -> Self {
-        self.bytes(&element.text())
-    }
-
-    /// Adding zero turns -0 into 0, as a listpack does.
-    fn score(self, score: f64) -> Self {
-        self.number((score + 0.0).to_bits())
-    }
-
-    fn id(self, id: StreamId) -> Self {
-        self.number(id.ms).number(id.seq)
-    }
-}
 
 pub(super) struct Digester {
     seed: Digest,

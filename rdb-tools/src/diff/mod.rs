@@ -12,8 +12,8 @@ use amber_client::ConnectArgs;
 use amber_convert::{Dump, Filter, library_name};
 use amber_rdb::{Error, Kind, Record};
 use amber_text::Escaped;
+use amber_values::Digest;
 
-pub(crate) use self::digest::Digest;
 use self::digest::Digester;
 use self::listing::{Change, Difference, Growth, Listing};
 use self::pairing::{Pair, Pairing};

@@ -35,9 +35,9 @@ pub(super) fn write<W: Write>(
     writer.aux(EXACT_FIELD, Element::Bytes(&field))
 }
 
-/// A tool may have dropped or replaced the key and left the field. So it counts only if it
-/// compresses to what the key holds.
-pub(super) fn apply(store: &mut Store, field: &[u8]) -> Option<()> {
+/// Takes in the aux field that follows a key. A tool may have dropped or replaced the key and
+/// left the field. So it counts only if it compresses to what the key holds.
+pub fn apply(store: &mut Store, field: &[u8]) -> Option<()> {
     let ExactValue { db, key, payload } = ExactValue::decode(field)?;
     let restored = Restorable::read(key, payload, None, &store.settings.limits, 0).ok()?;
     let exact: &TDigest = restored.stored().as_type().ok()?;

@@ -9,7 +9,7 @@ mod write;
 
 use amber_rdb::{Version, WriteOptions};
 
-pub use exact::dump_exact;
+pub use exact::{apply as apply_exact, dump_exact};
 pub use inspect::{Inspected, Libraries, inspect, verify_module_value};
 pub use load::{LoadOptions, Loaded, load};
 pub use objects::{object_bytes, read_object, write_object};

@@ -2,7 +2,7 @@
 
 use amber_rdb::payload::{Payload, dump_value};
 use amber_rdb::support::Foreign;
-use amber_rdb::{Cause, Kind, Part, ValueReader, WriteError};
+use amber_rdb::{Cause, Key, Kind, Part, RawValue, Source, ValueReader, WriteError};
 
 use super::Format;
 use crate::entry::Entry;
@@ -54,6 +54,21 @@ impl Restorable {
         }
         let entry = read_entry(key, &mut reader, expiry, limits).map_err(invalid)?;
         entry.map(Self).ok_or(RestoreError::Value(None))
+    }
+
+    /// From a dump that is being read, whose value stays unread. `None` for an empty collection.
+    pub fn of_key<S: Source>(
+        key: &Key<'_>,
+        value: &mut ValueReader<S>,
+        limits: &Limits,
+    ) -> Result<Option<Self>, RestoreError> {
+        let invalid = |error| RestoreError::Value(Some(error));
+        if let Some(foreign) = Foreign::of_key(key, value).map_err(invalid)? {
+            return Err(RestoreError::Type(foreign));
+        }
+        let mut reader = value.peek().and_then(RawValue::read).map_err(invalid)?;
+        let entry = read_entry(key.header.name, &mut reader, key.header.expires_at, limits);
+        Ok(entry.map_err(invalid)?.map(Self))
     }
 
     pub fn stored(&self) -> Stored<'_> {

@@ -162,7 +162,7 @@ impl<W: Write> Write for JsonText<W> {
 }
 
 /// Passes on JSON that others wrote, with escapes for what [`steers`]. No write may split a letter.
-pub(crate) struct Harmless<W>(pub(crate) W);
+pub struct Harmless<W>(pub W);
 
 impl<W: Write> Write for Harmless<W> {
     fn write(&mut self, json: &[u8]) -> io::Result<usize> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::float::{self, Float};
 use super::{invalid, named};
-use crate::diff::Digest;
+use crate::Digest;
 use crate::json::model::Bytes;
 
 #[derive(Serialize, Deserialize)]

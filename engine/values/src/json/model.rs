@@ -9,14 +9,14 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A string, or `{"hex": …}`. A whole number is read as its text.
-pub(crate) struct Bytes<'a>(pub(crate) Cow<'a, [u8]>);
+pub struct Bytes<'a>(pub Cow<'a, [u8]>);
 
 impl<'a> Bytes<'a> {
-    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+    pub fn of(bytes: &'a [u8]) -> Self {
         Self(bytes.into())
     }
 
-    pub(crate) fn element(&self) -> Element<'_> {
+    pub fn element(&self) -> Element<'_> {
         Element::new(&self.0)
     }
 }
@@ -44,7 +44,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
 
 /// Bytes that are no text, even where they are UTF-8.
 #[derive(Deserialize)]
-pub(crate) struct Hex<'a>(#[serde(borrow)] pub(crate) Bytes<'a>);
+pub struct Hex<'a>(#[serde(borrow)] pub Bytes<'a>);
 
 impl Serialize for Hex<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -97,7 +97,7 @@ impl<'de> Visitor<'de> for BytesVisitor {
 
 /// A stream ID, as `"MS-SEQ"`.
 #[derive(Clone, Copy)]
-pub(crate) struct Id(pub(crate) StreamId);
+pub struct Id(pub StreamId);
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -117,7 +117,7 @@ impl<'de> Deserialize<'de> for Id {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Group<'a> {
+pub struct Group<'a> {
     #[serde(borrow)]
     name: Bytes<'a>,
     last_delivered_id: Id,
@@ -183,7 +183,7 @@ impl From<Group<'_>> for stream::Group {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Idempotency<'a> {
+pub struct Idempotency<'a> {
     seconds: u64,
     max_keys: u64,
     #[serde(borrow)]

@@ -20,7 +20,7 @@ struct CuckooData<'a> {
     tables: Vec<Hex<'a>>,
 }
 
-pub(crate) fn build(json: &str) -> Built {
+pub fn build(json: &str) -> Built {
     let CuckooData { items, deletes, bucket_size, max_iterations, expansion, tables } =
         serde_json::from_str(json)?;
     let tables = tables.into_iter().map(Into::into).collect();

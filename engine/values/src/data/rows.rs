@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::io;
 
-pub(crate) struct Row<'a> {
-    pub(crate) index: Option<&'a str>,
-    pub(crate) field: Option<&'a [u8]>,
-    pub(crate) value: &'a [u8],
+pub struct Row<'a> {
+    pub index: Option<&'a str>,
+    pub field: Option<&'a [u8]>,
+    pub value: &'a [u8],
 }
 
-pub(crate) struct Rows<'a>(pub(crate) &'a mut dyn FnMut(Row<'_>) -> io::Result<()>);
+pub struct Rows<'a>(pub &'a mut dyn FnMut(Row<'_>) -> io::Result<()>);
 
 impl Rows<'_> {
     pub(super) fn add(&mut self, row: Row<'_>) -> io::Result<()> {

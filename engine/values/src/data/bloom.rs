@@ -60,7 +60,7 @@ impl From<LayerForm<'_>> for Layer {
     }
 }
 
-pub(crate) fn build(json: &str) -> Built {
+pub fn build(json: &str) -> Built {
     let BloomData { items, options, expansion, layers } = serde_json::from_str(json)?;
     let layers = layers.into_iter().map(Layer::from).collect();
     Bloom::from_parts(Chain { layers, items, options, expansion }).map(Into::into).map_err(|_| {

@@ -6,7 +6,7 @@ use amber_store::types::json::{Content, ElementType, Json, Location, Number, Ste
 use serde::{Deserialize, Serialize};
 
 use super::{Built, Data, Row, Rows, invalid, named, write_form};
-use crate::diff::Digest;
+use crate::Digest;
 
 const TYPES: &[(&str, ElementType)] = &[
     ("i8", ElementType::I8),
@@ -26,7 +26,7 @@ const TYPES: &[(&str, ElementType)] = &[
 /// The way to an array, and the type of its elements, where its text alone would give another.
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "[path, type]")]
-pub(crate) struct ArrayType(Vec<PathStep>, Option<String>);
+pub struct ArrayType(Vec<PathStep>, Option<String>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "a path is a list of names and indexes")]
@@ -35,7 +35,7 @@ enum PathStep {
     Name(String),
 }
 
-pub(crate) fn build(json: &str, array_types: &[ArrayType]) -> Built {
+pub fn build(json: &str, array_types: &[ArrayType]) -> Built {
     let mut document = Json::from_saved_text(json.as_bytes()).map_err(invalid)?;
     for ArrayType(path, name) in array_types {
         let location = Location::from_iter(path.iter().map(|step| match step {

@@ -3,16 +3,16 @@
 //! The store reads, validates and writes them. Each file here says how one type is shown, exported,
 //! imported and compared. A value that the store does not read is left to the code for any module.
 
-pub(crate) mod bloom;
-pub(crate) mod count_min;
-pub(crate) mod cuckoo;
-pub(crate) mod document;
+pub mod bloom;
+pub mod count_min;
+pub mod cuckoo;
+pub mod document;
 mod float;
 mod rows;
 mod rule;
-pub(crate) mod series;
-pub(crate) mod t_digest;
-pub(crate) mod top_k;
+pub mod series;
+pub mod t_digest;
+pub mod top_k;
 
 use std::io::{self, Write};
 
@@ -21,13 +21,13 @@ use amber_store::{Object, snapshot};
 use amber_text::Escaped;
 use serde::Serialize;
 
-pub(crate) use self::rows::{Row, Rows};
-use crate::diff::Digest;
+pub use self::rows::{Row, Rows};
+use crate::Digest;
 
 /// A value that was built from a line, or what is wrong with the line.
-pub(crate) type Built = serde_json::Result<Object>;
+pub type Built = serde_json::Result<Object>;
 
-pub(crate) trait Data {
+pub trait Data {
     fn elements(&self) -> u64;
 
     /// What a person wants to see of it.
@@ -58,12 +58,12 @@ pub(crate) trait Data {
     }
 }
 
-pub(crate) struct Decoded(Object);
+pub struct Decoded(Object);
 
 impl Decoded {
     /// `None` for any other type, and for a value that its type refuses. `value` stays unread.
     #[inline]
-    pub(crate) fn of(value: &mut ValueReader<&[u8]>) -> Result<Option<Self>, Error> {
+    pub fn of(value: &mut ValueReader<&[u8]>) -> Result<Option<Self>, Error> {
         let kind = value.kind();
         if !matches!(kind, Kind::Module(_)) || kind.module_type().is_none() {
             return Ok(None);
@@ -72,11 +72,11 @@ impl Decoded {
         Ok(object.filter(|object| as_data(object).is_some()).map(Self))
     }
 
-    pub(crate) fn data(&self) -> &dyn Data {
+    pub fn data(&self) -> &dyn Data {
         as_data(&self.0).expect("no other object is kept")
     }
 
-    pub(crate) fn bytes_in_amberkv(&self) -> u64 {
+    pub fn bytes_in_amberkv(&self) -> u64 {
         snapshot::object_bytes(&self.0) as u64
     }
 }

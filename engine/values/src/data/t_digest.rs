@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::float::Float;
 use super::{Built, Data, Rows, invalid, write_form};
-use crate::diff::Digest;
+use crate::Digest;
 
 const SHOWN_QUANTILES: [f64; 5] = [0.25, 0.5, 0.75, 0.95, 0.99];
 
@@ -23,7 +23,7 @@ struct TDigestData {
     compressions: u64,
 }
 
-pub(crate) fn build(json: &str) -> Built {
+pub fn build(json: &str) -> Built {
     let TDigestData { compression, min, max, centroids, compressions } =
         serde_json::from_str(json)?;
     let mut centroids =

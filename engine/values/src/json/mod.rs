@@ -1,6 +1,6 @@
 //! Keys as lines of JSON. `docs/formats.md` defines them, and `import` reads them back.
 
-pub(crate) mod model;
+pub mod model;
 mod text;
 
 use std::io::{self, Write};
@@ -10,12 +10,12 @@ use amber_rdb::{
 };
 
 use self::model::{Group, Idempotency};
-pub(crate) use self::text::Harmless;
+pub use self::text::Harmless;
 use self::text::JsonText;
 use crate::data::Decoded;
 
 /// Writes one key, as one line.
-pub(crate) fn write_key(
+pub fn write_key(
     key: &Key<'_>,
     value: &mut ValueReader<&[u8]>,
     out: &mut impl Write,
@@ -25,32 +25,32 @@ pub(crate) fn write_key(
     Ok(lines.flush()?)
 }
 
-pub(crate) struct JsonLines<W> {
+pub struct JsonLines<W> {
     text: JsonText<W>,
     keeps_payloads: bool,
 }
 
 impl<W: Write> JsonLines<W> {
-    pub(crate) fn new(sink: W) -> Self {
+    pub fn new(sink: W) -> Self {
         Self { text: JsonText::new(sink), keeps_payloads: false }
     }
 
     /// Whether arrays and all values of modules are written as `DUMP` payloads.
-    pub(crate) fn keeping_payloads(self, keeps_payloads: bool) -> Self {
+    pub fn keeping_payloads(self, keeps_payloads: bool) -> Self {
         Self { keeps_payloads, ..self }
     }
 
-    pub(crate) fn flush(&mut self) -> io::Result<()> {
+    pub fn flush(&mut self) -> io::Result<()> {
         self.text.flush()
     }
 
     /// A line for what belongs to no key.
-    pub(crate) fn keyless(&mut self, kind: &str, value: &[u8]) -> io::Result<()> {
+    pub fn keyless(&mut self, kind: &str, value: &[u8]) -> io::Result<()> {
         self.text.raw(r#"{"v":1,"type":""#).raw(kind).raw(r#"","value":"#).bytes(value)?.raw("}\n");
         Ok(())
     }
 
-    pub(crate) fn command(&mut self, command: &Command) -> io::Result<()> {
+    pub fn command(&mut self, command: &Command) -> io::Result<()> {
         self.text.raw(r#"{"v":1,"db":"#).integer(command.db).raw(r#","type":"command","value":["#);
         for word in &command.words {
             self.text.bytes(word)?.raw(",");
@@ -59,11 +59,7 @@ impl<W: Write> JsonLines<W> {
         Ok(())
     }
 
-    pub(crate) fn key(
-        &mut self,
-        key: &Key<'_>,
-        value: &mut ValueReader<&[u8]>,
-    ) -> Result<(), CopyError> {
+    pub fn key(&mut self, key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<(), CopyError> {
         if key.kind.is_collection() && value.parts_hint() == 0 {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::float::Float;
 use super::rule::{self, RuleForm};
 use super::{Built, Data, Row, Rows, invalid, named, write_form};
-use crate::diff::Digest;
+use crate::Digest;
 use crate::json::model::Bytes;
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,7 @@ enum Labels<'a> {
 #[serde(expecting = "a sample as [milliseconds, value]")]
 struct SampleForm(u64, Float);
 
-pub(crate) fn build(json: &str, key: &[u8]) -> Built {
+pub fn build(json: &str, key: &[u8]) -> Built {
     let form = match json.starts_with('[') {
         true => SeriesData { samples: serde_json::from_str(json)?, ..SeriesData::default() },
         false => serde_json::from_str(json)?,

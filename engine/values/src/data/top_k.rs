@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::float::Float;
 use super::{Built, Data, Rows, invalid, write_form};
-use crate::diff::Digest;
+use crate::Digest;
 use crate::json::model::Bytes;
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +35,7 @@ struct Place<'a> {
     fingerprint: u32,
 }
 
-pub(crate) fn build(json: &str) -> Built {
+pub fn build(json: &str) -> Built {
     let TopKData { k, width, depth, decay, top, cells, draws } = serde_json::from_str(json)?;
     let cells = cells.into_iter().map(|(fingerprint, count)| Cell { fingerprint, count });
     let heap = top.into_iter().map(|Place { item, count, fingerprint }| Leader {

@@ -17,7 +17,7 @@ struct CountMinData {
     counters: Vec<u32>,
 }
 
-pub(crate) fn build(json: &str) -> Built {
+pub fn build(json: &str) -> Built {
     let CountMinData { width, depth, count, counters } = serde_json::from_str(json)?;
     CountMin::from_parts(width, depth, count, counters).map(Into::into).map_err(invalid)
 }

@@ -1,0 +1,183 @@
+//! `aof-tools undo`: makes a running server hold what it would if some writes had never happened.
+//!
+//! [`plan`] works out the affected keys with and without those writes, and [`settle`] changes the
+//! keys that differ. `docs/undo.md` has the rules.
+
+mod journal;
+mod mistake;
+mod obstacles;
+mod plan;
+mod report;
+mod settle;
+mod survey;
+mod target;
+mod worlds;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use amber_cli::{Answer, Failure, warn};
+use amber_client::ConnectArgs;
+use amber_convert::NameFilter;
+use amber_text::{Escaped, Time};
+
+use crate::content::{Item, Transition};
+use crate::input::Currency;
+use crate::{Databases, Follower, Input, PATH_HELP, Selection, Timeline};
+use journal::Journal;
+use mistake::Choice;
+use report::{Report, Status};
+use settle::{Manner, Settler};
+use target::Target;
+use worlds::{Rules, Worlds};
+
+/// The log is read anew if other clients tie the affected keys to further ones, so often at most.
+const ROUNDS: u32 = 4;
+/// How long a write may take to show in the log of a running server, and in one that seems to have
+/// none. A server in another container cannot be seen.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE_WITHOUT_SERVER: Duration = Duration::from_secs(1);
+
+/// Take back some writes on a running server, and keep all the others
+///
+/// It prints its plan, key by key, and changes nothing without --apply. Exits 1 if a key is left
+/// alone for a conflict. It can be run again.
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(help = PATH_HELP)]
+    path: PathBuf,
+    /// The server: redis://USER:PASSWORD@HOST:PORT, rediss://… or unix:///PATH. REDISCLI_AUTH can hold the password
+    #[arg(long = "to", value_name = "URL")]
+    url: Option<String>,
+    /// Make the changes
+    #[arg(long, requires = "url")]
+    apply: bool,
+    /// Select all the writes of an earlier undo, by the id that it printed
+    #[arg(long, value_name = "RUN")]
+    run: Option<String>,
+    /// Leave out the later writes that no longer fit, instead of leaving their keys alone
+    #[arg(long)]
+    skip_failing: bool,
+    /// Never hold back the server's writes for a moment to get a busy key through
+    #[arg(long)]
+    no_pause: bool,
+    #[command(flatten)]
+    databases: Databases,
+    #[command(flatten)]
+    connection: ConnectArgs,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Args {
+    pub fn run(self, json: bool) -> Result<Answer, Failure> {
+        // A wrong URL is told before the log is read, which may take long.
+        self.connect()?;
+        let input = Input::open(&self.path)?;
+        let choice = self.choose(&Timeline::new(&input)?)?;
+        let run = format!("{:012x}", fastrand::u64(..1 << 48));
+        let rules = Rules { databases: self.databases, run, skips_failing: self.skip_failing };
+        let mut report = Report::new(json, self.apply.then_some(&rules.run));
+        match self.undo(input, &choice, &rules, &mut report) {
+            Ok(()) => report.finish(),
+            Err(failure) if report.is_empty() => Err(failure),
+            Err(failure) => report.finish().and(Err(failure)),
+        }
+    }
+
+    fn connect(&self) -> Result<Option<Target>, Failure> {
+        self.url.as_ref().map(|url| Target::connect(&self.connection, url)).transpose()
+    }
+
+    fn choose(&self, timeline: &Timeline<'_>) -> Result<Choice, Failure> {
+        let Some(id) = &self.run else {
+            return Ok(Choice {
+                selected: self.selection.find(timeline)?,
+                keys: self.selection.keys(),
+            });
+        };
+        if !self.selection.is_empty() {
+            return Err(Failure::Unable("--run is a whole selection, and takes no filter".into()));
+        }
+        let mut journal = Journal::default();
+        timeline.read(&mut journal, |_, _| Ok(()))?;
+        let run = journal.runs.into_iter().find(|run| run.id.eq_ignore_ascii_case(id.trim()));
+        let missing = || {
+            Failure::Unable(format!(
+                "the log has no undo \"{}\". `aof-tools cat --match 'aof-tools:undo*'` shows those \
+                 that it has",
+                Escaped(id)
+            ))
+        };
+        Ok(Choice { selected: run.ok_or_else(missing)?.writes, keys: NameFilter::default() })
+    }
+
+    fn undo(
+        &self,
+        mut input: Input,
+        choice: &Choice,
+        rules: &Rules,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        for round in 1.. {
+            let (mut worlds, log) = plan::work_out(&input, choice, rules)?;
+            report.set_selected_writes(worlds.mistake().record().selected.count());
+            let conflicts = match self.connect()? {
+                Some(target) => self.settle(target, &input, &log, &mut worlds, rules, report)?,
+                None => list_plan(&mut worlds, report)?,
+            };
+            let is_complete = !worlds.is_outdated() && worlds.escaped().next().is_none();
+            if self.apply && !is_complete && round < ROUNDS {
+                input = Input::open(&self.path)?;
+                continue;
+            } else if !self.apply && !is_complete {
+                warn("aof-tools: note: writes that came meanwhile affect further keys");
+            }
+            for (item, reason) in conflicts {
+                let [actual, wanted] = worlds.contents(&item, Time::now());
+                report.add(Transition::new(&item, actual, wanted), Status::Conflict(reason))?;
+            }
+            report.set_left_out(worlds.take_left_out());
+            break;
+        }
+        Ok(())
+    }
+
+    fn settle(
+        &self,
+        mut target: Target,
+        input: &Input,
+        log: &amber_aof::Report,
+        worlds: &mut Worlds<'_>,
+        rules: &Rules,
+        report: &mut Report,
+    ) -> Result<BTreeMap<Item, String>, Failure> {
+        let goes_on = target.may_continue(log.identity())? && !input.is_packed();
+        let follower = goes_on.then(|| Follower::new(input, log)).transpose()?;
+        let is_running = matches!(input.currency(), Currency::Running { .. });
+        let manner = Manner {
+            run: self.apply.then_some(&rules.run),
+            may_pause: self.apply && !self.no_pause,
+            patience: if is_running { PATIENCE } else { PATIENCE_WITHOUT_SERVER },
+        };
+        Settler::new(worlds, &mut target, report, manner, follower).settle()
+    }
+}
+
+/// The plan by the log alone. Returns the conflicts.
+fn list_plan(
+    worlds: &mut Worlds<'_>,
+    report: &mut Report,
+) -> Result<BTreeMap<Item, String>, Failure> {
+    let (now, mut conflicts) = (Time::now(), BTreeMap::new());
+    for item in worlds.differences(now) {
+        if let Some(reason) = worlds.obstacle(&item) {
+            conflicts.insert(item, reason.to_owned());
+        } else {
+            let [actual, wanted] = worlds.contents(&item, now);
+            report.add(Transition::new(&item, actual, wanted), Status::Planned)?;
+        }
+    }
+    Ok(conflicts)
+}

@@ -1,0 +1,58 @@
+//! `aof-tools undo`, and the other commands that replay only some keys.
+
+mod again;
+mod incident;
+mod past;
+mod properties;
+mod rules;
+mod servers;
+
+use std::path::Path;
+
+use amberkv_tests::log_tools::{aof_tools, rewrite};
+use amberkv_tests::snapshot_store::url;
+use amberkv_tests::{Connection, Outcome, Server, Value, assert_same_contents, exact_contents};
+
+const BY_DEPLOY: [&str; 2] = ["--client-name", "deploy"];
+
+fn client_named(server: &Server, name: &str) -> Connection {
+    let mut client = server.connect();
+    client.expect(&format!("CLIENT SETNAME {name}"), "OK");
+    client
+}
+
+/// Runs commands that are divided by `;`. One that begins with `!` is the deploy's, and `REWRITE`
+/// waits for a rewrite.
+#[track_caller]
+fn play(server: &Server, script: &str) {
+    let (mut app, mut deploy) = (client_named(server, "app"), client_named(server, "deploy"));
+    for line in script.split(';').map(str::trim) {
+        let reply = match line.strip_prefix('!') {
+            Some(line) => deploy.call(line),
+            None if line == "REWRITE" => {
+                rewrite(&mut app);
+                continue;
+            }
+            None => app.call(line),
+        };
+        assert!(!matches!(reply, Value::Error(_)), "{line} gave {reply}");
+    }
+}
+
+fn undo_from(path: &Path, server: &Server, options: &[&str]) -> Outcome {
+    aof_tools(&[&["undo", "--to", &url(server)], options].concat(), path)
+}
+
+/// Applies an undo, which must exit with `code`, and returns its report.
+#[track_caller]
+fn apply(server: &Server, selection: &[&str], code: i32) -> serde_json::Value {
+    let outcome = undo_from(server.dir(), server, &[selection, &["--apply", "--json"]].concat());
+    assert_eq!(outcome.code, code, "{selection:?}: {}{}", outcome.text(), outcome.stderr);
+    outcome.json()
+}
+
+#[track_caller]
+fn assert_same_data(server: &Server, other: &Server, what: &str) {
+    let [got, want] = [server, other].map(|server| exact_contents(&mut server.connect()));
+    assert_same_contents(&got, &want, what);
+}
