@@ -46,7 +46,7 @@ macro_rules! subcommands {
     ($($name:ident => $module:ident,)*) => {
         #[derive(Subcommand)]
         enum Command {
-            $($name(aof_tools::$module::Args),)*
+            $($name(Box<aof_tools::$module::Args>),)*
         }
 
         impl Command {

@@ -172,3 +172,75 @@ fn an_input_that_comes_on_stdin_is_not_replaced() {
     let outcome = amberkv_tests::run(convert.stdin(std::fs::File::open(&dump).unwrap()));
     assert_ends(&outcome, 2, "is the input");
 }
+
+fn server_after(lines: &[&str]) -> Server {
+    let server = Server::start(&[]);
+    let mut connection = server.connect();
+    for line in lines {
+        match *line {
+            "rewrite" => rewrite(&mut connection),
+            _ => assert!(!connection.call(line).to_string().starts_with('-'), "{line}"),
+        }
+    }
+    server
+}
+
+#[test]
+fn a_logged_idempotent_addition_is_replayed_and_still_recognised() {
+    let source = server_after(&["XADD s 1-1 f v", "XCFGSET s IDMP-DURATION 86400"]);
+    let id = source.connect().call("XADD s IDMP producer one * f v");
+    source.connect().call("XADD trimmed MAXLEN 0 IDMPAUTO producer * f v");
+    let target = Server::start(&[]);
+    assert_ends(&replay("aof-tools", source.dir(), &target, &[]), 0, "");
+    assert_eq!(target.connect().call("XADD s IDMP producer one * f v"), id);
+    assert_eq!(contents(&mut target.connect()), contents(&mut source.connect()));
+}
+
+#[test]
+fn a_log_is_replayed_in_part_under_other_names_and_into_another_database() {
+    let source = server_after(&[
+        "MSET a:base 1 x:base 1",
+        "rewrite",
+        "MSET a:1 a:1 x:1 1 a:2 2",
+        "MULTI",
+        "INCR x:1",
+        "INCR x:base",
+        "EXEC",
+        "RENAME a:2 a:3",
+        "INCR a:base",
+        "SELECT 1",
+        "SET x:other 1",
+    ]);
+    let list = source.dir().join("wanted");
+    std::fs::write(&list, "a:base\na:1\na:2\na:3\n").unwrap();
+    let target = Server::start(&[]);
+    let options =
+        ["--keys-from", list.to_str().unwrap(), "--rename-prefix", "a:=b:", "--to-db", "5"];
+    assert_ends(&replay("aof-tools", source.dir(), &target, &options), 0, "");
+    let want = server_after(&["SELECT 5", "MSET b:base 2 b:1 a:1 b:3 2"]);
+    assert_eq!(contents(&mut target.connect()), contents(&mut want.connect()));
+
+    let target = Server::start(&[]);
+    for (options, problem) in [
+        (["--to-db", "5"], "uses the databases [0, 1]"),
+        (["--match", "a:3"], "also uses a key that is not chosen"),
+        (["--rename-prefix", "a:=x:"], "gives two keys the name"),
+    ] {
+        assert_ends(&replay("aof-tools", source.dir(), &target, &options), 2, problem);
+    }
+    assert!(contents(&mut target.connect()).is_empty());
+}
+
+#[test]
+fn a_log_goes_to_the_database_in_the_url_and_flushes_no_other() {
+    let source = server_after(&["SET gone 1", "FLUSHALL", "SET k 1"]);
+    let target = server_after(&["SET own 1"]);
+    let url = format!("redis://127.0.0.1:{}/4", target.port());
+    assert_ends(
+        &tool("aof-tools", ["replay", source.dir().to_str().unwrap(), "--to", &url]),
+        0,
+        "",
+    );
+    let want = server_after(&["SET own 1", "SELECT 4", "SET k 1"]);
+    assert_eq!(contents(&mut target.connect()), contents(&mut want.connect()));
+}

@@ -6,21 +6,23 @@ mod expiries;
 mod follow;
 mod holds;
 mod later_uses;
+mod mapping;
 mod sender;
 
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
-use amber_cli::{Answer, Failure, print_report};
+use amber_cli::{Answer, Failure, Terminal, print_report};
 use amber_client::ServerArgs;
-use amber_convert::ReplayRules;
+use amber_convert::{KeyMap, NameFilter, ReplayRules};
 use amber_text::Counted;
 use serde::Serialize;
 
 use crate::{Entry, Input, PATH_HELP, Player, Selectors, Skipped, Timeline};
 use cluster_fit::ClusterFit;
 use later_uses::LaterUses;
+use mapping::Mapping;
 use sender::Sender;
 
 /// Send the base and the commands to a running server or cluster
@@ -51,6 +53,10 @@ pub struct Args {
     base_rules: ReplayRules,
     #[command(flatten)]
     selectors: Selectors,
+    #[command(flatten)]
+    names: NameFilter,
+    #[command(flatten)]
+    map: KeyMap,
 }
 
 fn parse_speed(text: &str) -> Result<f64, &'static str> {
@@ -80,7 +86,12 @@ impl Args {
     }
 
     fn follow(&self) -> Result<Replayed, Failure> {
-        if !self.selectors.goes_to_the_end() || self.selectors.skips_any() {
+        let Self { selectors, names, map, .. } = self;
+        if !selectors.goes_to_the_end()
+            || selectors.skips_any()
+            || names.is_active()
+            || map.is_active()
+        {
             return Err(Failure::Unable(
                 "--follow keeps a whole copy of the newest data, so it cannot stop early, leave \
                  anything out, or give keys other names or databases"
@@ -96,15 +107,19 @@ impl Args {
         if self.speed.is_some() || self.base_rules.replace {
             selection.play(&mut DryRun(self))?;
         }
+        let (server, url_db) = self.server.connect_with_database()?;
+        let map = self.map.clone().with_url_database(url_db)?;
+        let mapping = Mapping { names: self.names.clone(), map };
+        mapping.require_no_merging(&selection)?;
         let mut uses = LaterUses::default();
-        selection.play(&mut uses)?;
-        let server = self.server.connect()?;
+        mapping.play(&selection, &mut uses)?;
         if server.is_cluster() {
-            selection.play(&mut ClusterFit)?;
+            mapping.play(&selection, &mut ClusterFit)?;
         }
-        let mut sender = Sender::new(server, self, uses)?;
-        let played = selection.play(&mut sender);
+        let mut sender = Sender::new(server, self, &mapping, uses)?;
+        let played = mapping.play(&selection, &mut sender);
         let report = sender.finish(played)?;
+        mapping.names.note_missing_keys(&Terminal);
         let (stopped_before, skipped) = (selection.stopped_before, selection.skipped);
         Ok(Replayed { stopped_before, skipped, ..report })
     }

@@ -16,6 +16,7 @@ use super::client_form::{ClientForm, failure_in};
 use super::expiries::Retiming;
 use super::holds::Holds;
 use super::later_uses::LaterUses;
+use super::mapping::Mapping;
 use super::{Args, Replayed};
 use crate::data::{as_dump, surely_expired_before};
 use crate::{Entry, Player};
@@ -28,6 +29,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub(super) struct Sender<'a> {
     server: Recipient,
     args: &'a Args,
+    mapping: &'a Mapping,
     holder: Holder,
     form: ClientForm,
     /// When the first command was sent, and its time in the log.
@@ -69,12 +71,23 @@ impl<'a> Sender<'a> {
     pub(super) fn new(
         mut server: Recipient,
         args: &'a Args,
+        mapping: &'a Mapping,
         uses: LaterUses,
     ) -> Result<Self, Failure> {
         let holder = Holder { holds: Holds::new(&mut server)?, uses, stop: Stop::new() };
         let report = Replayed { server: server.name(), ..Replayed::default() };
         let form = ClientForm::default();
-        Ok(Self { server, args, holder, form, began: None, queued: 0, has_skipped: false, report })
+        Ok(Self {
+            server,
+            args,
+            mapping,
+            holder,
+            form,
+            began: None,
+            queued: 0,
+            has_skipped: false,
+            report,
+        })
     }
 
     /// Releases the holds, however the replay has gone.
@@ -87,8 +100,8 @@ impl<'a> Sender<'a> {
         };
         // That connection may be broken, or in the middle of a transaction.
         drop(self.server);
-        let connected = self.args.server.connect().map_err(Error::from);
-        match connected.and_then(|mut server| holds.release_all(&mut server)) {
+        let connected = self.args.server.connect_with_database().map_err(Error::from);
+        match connected.and_then(|(mut server, _)| holds.release_all(&mut server)) {
             Ok(()) => Err(failure),
             Err(cause) => Err(Failure::Unable(format!(
                 "{}\nSome keys or fields may keep a TTL of a minute or so in place of their own, \
@@ -179,8 +192,9 @@ impl Player for Sender<'_> {
     fn base(&mut self, file: &dyn File) -> Result<Rdb, Failure> {
         let verdict = Rdb::verify(file)?;
         if let Rdb::Read { len } = verdict {
-            let Self { server, args, holder, .. } = self;
-            let sent = replay_base(&as_dump(file, len)?, server, &args.base_rules, holder)?;
+            let Self { server, args, mapping: Mapping { names, map }, holder, .. } = self;
+            let sent =
+                replay_base(&as_dump(file, len)?, server, &args.base_rules, names, map, holder)?;
             self.report.base_keys += sent.keys;
         }
         Ok(verdict)

@@ -29,7 +29,7 @@ pub use fit::Fit;
 pub use key_map::KeyMap;
 pub use origin::{Origin, Product};
 pub use problem::{Problem, Verdict};
-pub use replay::{ExpiryHolder, Replay, ReplayRules, Replayed, replay_base, replay_mapped_base};
+pub use replay::{ExpiryHolder, Replay, ReplayRules, Replayed, replay_base};
 pub use seal::{Seal, is_command};
 pub use sorter::Sorter;
 pub use target::{Loss, Target, TargetArgs};

@@ -71,6 +71,15 @@ impl KeyMap {
         }
     }
 
+    pub fn renames_keys(&self) -> bool {
+        !self.renames.is_empty()
+    }
+
+    /// The database that all keys go to, if there is one.
+    pub fn only_db(&self) -> Option<u32> {
+        self.to_db
+    }
+
     pub fn db(&self, db: u32) -> u32 {
         self.to_db.unwrap_or(db)
     }

@@ -77,18 +77,8 @@ pub trait ExpiryHolder {
     fn take_turn(&mut self, server: &mut Recipient) -> Result<(), Error>;
 }
 
-/// Sends all of a log's base.
-pub fn replay_base(
-    base: &Dump,
-    server: &mut Recipient,
-    rules: &ReplayRules,
-    holder: &mut dyn ExpiryHolder,
-) -> Result<Replayed, Error> {
-    replay_mapped_base(base, server, rules, &NameFilter::default(), &KeyMap::default(), holder)
-}
-
 /// Sends the keys of a log's base that pass `names`. The holder sees them as `map` has made them.
-pub fn replay_mapped_base(
+pub fn replay_base(
     base: &Dump,
     server: &mut Recipient,
     rules: &ReplayRules,
