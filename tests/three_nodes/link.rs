@@ -9,8 +9,7 @@ use amber_replay::Replayer;
 use amber_resp::client::Value;
 use amber_resp::sync::Answer;
 use amber_resp::{EffectOffset, Position};
-
-use crate::server::{Server, loaded};
+use amber_simulated::{Server, loaded};
 
 /// Why a link has ended.
 pub(crate) type Ended = &'static str;

@@ -2,21 +2,14 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use amber_commands::{Address, Synced, Unfit};
+use amber_commands::{Synced, Unfit};
 use amber_disk::{FaultyDisk, Outage};
 use amber_persist::{EffectOffset, Refusal};
 use amber_resp::client::Value;
+use amber_simulated::{Config, Server, machine_at};
+use amber_time::{Now, Uptime};
 
 use crate::oracle::{Oracle, State};
-use crate::server::{Config, Server};
-
-pub(crate) fn address(machine: usize) -> Address {
-    Address { host: "host".into(), port: machine as u16 + 1 }
-}
-
-pub(crate) fn machine_at(address: &Address) -> usize {
-    usize::from(address.port) - 1
-}
 
 pub(crate) struct Machine {
     pub(crate) disk: FaultyDisk,
@@ -81,7 +74,8 @@ impl Machine {
     }
 
     pub(crate) fn start(&mut self, oracle: &Oracle, unix_micros: i64) {
-        let mut server = match Server::start(&self.disk, &self.config, unix_micros) {
+        let now = Now { uptime: Uptime::START, unix_micros };
+        let mut server = match Server::start(&self.disk, &self.config, now) {
             Ok(server) if !server.has_ended() => server,
             Ok(_) | Err(Refusal::Disk(_) | Refusal::NoNewLog(_)) if self.disk.has_crashed() => {
                 return self.end(Outage::PowerCut);

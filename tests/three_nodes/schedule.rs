@@ -7,11 +7,11 @@ use amber_commands::{Engine, Settings, Shutdown, Unfit};
 use amber_disk::Outage;
 use amber_persist::{SaveRule, SyncPolicy};
 use amber_resp::client::Value;
+use amber_simulated::{Config, Server, address, machine_at, one_in, pick};
 
 use crate::link::{Ended, Link, Progress};
-use crate::machine::{Machine, address, machine_at};
+use crate::machine::Machine;
 use crate::oracle::Oracle;
-use crate::server::{Config, Server};
 
 const MACHINES: usize = 3;
 const MAX_TURNS: usize = 700;
@@ -56,14 +56,6 @@ pub(crate) struct Schedule {
     is_traced: bool,
 }
 
-fn pick<T: Copy>(options: &[T]) -> T {
-    options[fastrand::usize(..options.len())]
-}
-
-fn one_in(count: u32) -> bool {
-    fastrand::u32(..count) == 0
-}
-
 fn choose_config(machine: usize) -> Config {
     let rule = SaveRule { after: Duration::from_secs(2), changes: 5 };
     let persist = amber_persist::Settings {
@@ -81,7 +73,7 @@ fn choose_config(machine: usize) -> Config {
     engine.replication.shutdown_seconds = 1;
     // Now and then it begins with a data set of its own.
     let primary = (machine > 0 && !one_in(8)).then(|| address(fastrand::usize(..machine)));
-    Config { primary, is_logging: !one_in(6), persist, engine }
+    Config { primary, group_timeout: None, is_logging: !one_in(6), persist, engine }
 }
 
 impl Schedule {
