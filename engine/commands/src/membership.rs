@@ -84,5 +84,8 @@ impl Membership {
 fn shows_data(command: &Command) -> bool {
     let is_exempt = command.is(Flags::STALE | Flags::ADMIN)
         || command.categories.contains(Categories::CONNECTION);
-    !is_exempt || command.is(Flags::RUNS_QUEUE) || command.script_argument.is_some()
+    // `EXEC` and all ways to run a script are `STALE` too, as that depends on what they run.
+    !is_exempt
+        || command.is(Flags::RUNS_QUEUE | Flags::READONLY)
+        || command.script_argument.is_some()
 }
