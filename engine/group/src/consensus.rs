@@ -158,6 +158,11 @@ impl Consensus {
         self.serving_term.is_some()
     }
 
+    /// It has started, or heard from a leader, within the last time-out.
+    pub(crate) fn is_bound_by_promise(&self, now: Uptime) -> bool {
+        self.promise.binds(now)
+    }
+
     pub(crate) fn is_removed(&self) -> bool {
         self.is_removed
     }

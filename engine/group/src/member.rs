@@ -687,6 +687,8 @@ impl Member {
             || votes >= consensus.roster().majority()
         {
             return Err("ERR The group has a majority, or had one moments ago. Use GROUP REMOVE for a member that is lost".into());
+        } else if consensus.is_bound_by_promise(now) {
+            return Err("ERR This member has only just started, and may yet hear from the others. Try again".into());
         }
         let is_ahead =
             |seat: &&Seat| answer(seat).is_some_and(|pong| pong.last() > consensus.last());
