@@ -183,6 +183,7 @@ impl ConfigHost for ServerHost {
 
     fn users_changed(&mut self, users: usize) {
         self.persistence.note_users_changed(users);
+        self.shared.group.note_users_changed();
     }
 
     fn read_acl_file(&mut self) -> Result<Vec<UserLine>, Error> {

@@ -1,16 +1,17 @@
 //! Joins a group's member to the clients and the data. `amber-group` says when.
 
 use amber_replication::Address;
-use amber_replication::group::Standing;
+use amber_replication::group::{MEMBER_PROTOCOL, Standing};
 
 use super::Engine;
 use super::replay::{ReplayError, Step};
+use crate::access::check;
 use crate::args::Args;
 use crate::channels::Topic;
 use crate::client::Session;
 use crate::membership::Membership;
 use crate::primary_stream::Meaning;
-use crate::{Host, Status};
+use crate::{ClientId, Host, Status};
 
 impl Engine {
     /// For a server with `group-name`, before any client has connected.
@@ -50,12 +51,32 @@ impl Engine {
         }
     }
 
+    /// The name under which a client is logged in.
+    pub fn user_of(&self, id: ClientId) -> Option<Vec<u8>> {
+        self.shared.clients.get(id).map(|client| client.session.user_name.clone())
+    }
+
+    /// Whether that user could open a member's link now.
+    pub fn may_link(&self, user: &[u8]) -> bool {
+        let args: Args<'_> = &[b"PSYNC", MEMBER_PROTOCOL.as_bytes(), b"name"];
+        let psync = self.shared.settings.renames.table().find(args);
+        let found = self.shared.access.user(user).zip(psync);
+        found.is_some_and(|(user, psync)| check(user.selectors(), psync, args).is_ok())
+    }
+
     /// Tells subscribers what a Sentinel would.
     pub fn announce_leader(&mut self, old: &Address, new: &Address, host: &mut dyn Host) {
         let Some(Membership { name, .. }) = &self.shared.group else { return };
-        let text = format!("{name} {} {} {} {}", old.host, old.port, new.host, new.port);
+        let [from, to] = [old, new].map(|Address { host, port }| format!("{host} {port}"));
+        let events = [
+            ("+switch-master", format!("{name} {from} {to}")),
+            // node-redis does not subscribe to the first, and would stay with a frozen leader.
+            ("+slave", format!("slave {old} {from} @ {name} {to}")),
+        ];
         self.enter(host, |engine, _| {
-            engine.shared.channels.publish(Topic::Channel, b"+switch-master", text.as_bytes());
+            for (channel, text) in events {
+                engine.shared.channels.publish(Topic::Channel, channel.as_bytes(), text.as_bytes());
+            }
         });
     }
 

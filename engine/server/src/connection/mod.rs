@@ -65,14 +65,16 @@ pub(crate) async fn serve(server: &'static Server, stream: Stream, endpoints: En
         outcome = Box::pin(connection.serve_replica(handshake)).await;
     }
     let is_link = outcome.is_ok() && connection.client.state.is_member;
+    let link_user =
+        is_link.then(|| server.with_state_even_if_busy(|state| state.engine.user_of(id)));
     if let Err(error) = outcome {
         tracing::debug!("Lost a client: {error}");
     }
     if !server.with_state_even_if_busy(|state| state.engine.disconnect(id)) {
         server.with_state(|state| state.engine.disconnect(id));
     }
-    if is_link {
-        return group::serve_member(server, connection.stream);
+    if let Some(user) = link_user.flatten() {
+        return Box::pin(group::serve_member(server, connection.stream, user)).await;
     }
     // TLS announces its end, if the socket takes that at once.
     drop(poll_fn(|cx| Poll::Ready(Pin::new(&mut connection.stream).poll_shutdown(cx))).await);

@@ -192,12 +192,13 @@ async fn hear_all(
     }
 }
 
-/// Takes over the connection of a client whose `PSYNC` has named the members' protocol.
-pub(crate) fn serve_member(server: &Server, mut stream: Stream) {
+/// Takes over the connection of a client whose `PSYNC` has named the members' protocol. The link
+/// lasts only while `user` has the right to that.
+pub(crate) async fn serve_member(server: &Server, mut stream: Stream, user: Vec<u8>) {
     let Some(Running { driver, runtime }) = server.shared.group.running.get().cloned() else {
         return;
     };
-    runtime.spawn(async move {
+    let mut link = runtime.spawn(async move {
         let Err(error) = async {
             stream.move_to_this_runtime()?;
             receive_all(BufReader::with_capacity(READ_SIZE, stream), driver).await
@@ -208,6 +209,20 @@ pub(crate) fn serve_member(server: &Server, mut stream: Stream) {
             _ => tracing::debug!("Lost a link from a member: {error}"),
         }
     });
+    tokio::select! {
+        _ = &mut link => {}
+        () = until_revoked(server, &user) => link.abort(),
+    }
+}
+
+async fn until_revoked(server: &Server, user: &[u8]) {
+    loop {
+        let change = server.shared.group.has_user_change.notified();
+        if !server.with_state_even_if_busy(|state| state.engine.may_link(user)) {
+            return tracing::warn!("Closing a link from a member, as its user may no longer PSYNC");
+        }
+        change.await;
+    }
 }
 
 async fn receive_all(mut stream: BufReader<Stream>, driver: &Driver) -> io::Result<Infallible> {

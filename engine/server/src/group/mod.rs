@@ -36,6 +36,7 @@ pub(crate) struct Group {
     lease_end: AtomicU64,
     has_duty: Notify,
     has_load: Notify,
+    has_user_change: Notify,
     links: Links,
     running: OnceLock<Running>,
 }
@@ -76,6 +77,10 @@ impl Group {
         if member.has_load() {
             self.has_load.notify_one();
         }
+    }
+
+    pub(crate) fn note_users_changed(&self) {
+        self.has_user_change.notify_waiters();
     }
 
     /// Links that are made from now on use these passwords and certificates.
