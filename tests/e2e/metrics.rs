@@ -15,10 +15,10 @@ use amberkv_tests::{
 const MANUAL: &str = include_str!("../../docs/monitoring.md");
 
 #[derive(Clone, Copy)]
-struct Port(Ipv4Addr, u16);
+pub(crate) struct Port(Ipv4Addr, pub(crate) u16);
 
 impl Port {
-    fn free() -> Self {
+    pub(crate) fn free() -> Self {
         Self(Ipv4Addr::LOCALHOST, free_port())
     }
 
@@ -38,16 +38,16 @@ impl Port {
         response(stream)
     }
 
-    fn get(self, path: &str) -> String {
+    pub(crate) fn get(self, path: &str) -> String {
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"))
     }
 
-    fn health(self) -> String {
+    pub(crate) fn health(self) -> String {
         self.get("/health")
     }
 
     /// Each sample, by its name after `amberkv_` and its labels.
-    fn metrics(self) -> BTreeMap<String, f64> {
+    pub(crate) fn metrics(self) -> BTreeMap<String, f64> {
         let page = self.get("/metrics");
         assert!(page.starts_with("200 # HELP") && page.ends_with("# EOF"), "{page}");
         let samples = page.lines().filter_map(|line| line.strip_prefix("amberkv_"));
@@ -56,7 +56,7 @@ impl Port {
     }
 
     #[track_caller]
-    fn expect(self, samples: &[(&str, f64)]) {
+    pub(crate) fn expect(self, samples: &[(&str, f64)]) {
         let metrics = self.metrics();
         for (name, want) in samples {
             assert_eq!(metrics.get(*name), Some(want), "{name}");
@@ -129,7 +129,11 @@ fn the_counters_follow_the_traffic_and_show_no_secret() {
 fn the_manual_names_exactly_the_metrics_that_are_served() {
     let (server, port) = start(&[]);
     server.connect().expect("SET k 1", "OK");
-    let metrics = port.metrics();
+    let (_member, port_of_member) = start(&["--group-name", "main"]);
+    let mut metrics = port.metrics();
+    let is_of_group = |name: &String| name.starts_with("group_");
+    assert!(!metrics.keys().any(is_of_group), "{metrics:?}");
+    metrics.extend(port_of_member.metrics().into_iter().filter(|(name, _)| is_of_group(name)));
     assert!(metrics.values().all(|value| value.is_finite()), "{metrics:?}");
     let without_labels = |name: &str| name.split(['{', '`']).next().unwrap().to_owned();
     let served: BTreeSet<_> = metrics.keys().map(|name| without_labels(name)).collect();
@@ -138,8 +142,9 @@ fn the_manual_names_exactly_the_metrics_that_are_served() {
         assert!(word.strip_prefix("amberkv_").is_none_or(|name| served.contains(name)), "{word}");
     }
 
-    let table = MANUAL.split("\n\n").find(|block| block.starts_with("| Metric |")).unwrap();
-    let listed = table.lines().filter_map(|row| row.strip_prefix("| `")).map(without_labels);
+    let tables = MANUAL.split("\n\n").filter(|block| block.starts_with("| Metric |"));
+    let rows = tables.flat_map(str::lines);
+    let listed = rows.filter_map(|row| row.strip_prefix("| `")).map(without_labels);
     let family = |name: &String| {
         let stem = ["_bucket", "_sum", "_count"].iter().find_map(|end| name.strip_suffix(end));
         stem.unwrap_or(name).to_owned()
@@ -149,7 +154,7 @@ fn the_manual_names_exactly_the_metrics_that_are_served() {
 
 #[test]
 fn unsynced_writes_are_measured_until_a_sync_that_is_counted() {
-    let (server, port) = start(&["--appendfsync", "no"]);
+    let (server, port) = start(&["--appendfsync", "no", "--aof-record-writers", "no"]);
     let mut c = server.connect();
     c.expect("SET k 1", "OK");
     let logged = "*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\n1\r\n";
@@ -270,7 +275,7 @@ fn each_kind_of_request_gets_its_status() {
     let with_headers = |headers: String| format!("GET /health HTTP/1.1\r\n{headers}\r\n");
     let cases = [
         ("a query", "GET /health?probe=1 HTTP/1.0\r\n\r\n".into(), "200 OK"),
-        ("another page", "GET / HTTP/1.1\r\n\r\n".into(), "404 The pages are /metrics and"),
+        ("another page", "GET / HTTP/1.1\r\n\r\n".into(), "404 The pages are /metrics, "),
         ("another method", "POST /health HTTP/1.1\r\n\r\n".into(), "405 Use GET"),
         ("a Redis client", "*1\r\n$4\r\nPING\r\n".into(), "400 This is metrics-port"),
         ("a long header", with_headers(format!("A: {}\r\n", "a".repeat(9000))), "431 "),

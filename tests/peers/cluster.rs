@@ -5,7 +5,7 @@ use std::process::Command;
 
 use amberkv_tests::cluster::*;
 use amberkv_tests::replication::{EAGER, wait_for_field};
-use amberkv_tests::{Peer, Server, Writer, modules_with_ioredis, python_with_redis, run};
+use amberkv_tests::{Peer, Server, Writer, node_with_clients, python_with_redis, run};
 
 pub(crate) fn address(node: &Server) -> String {
     format!("127.0.0.1:{}", node.port())
@@ -63,10 +63,8 @@ fn redis_cli_manages_six_nodes_while_real_clients_write() {
     let (entry, all) = (address(&nodes[0]), nodes.iter().map(address).collect::<Vec<_>>());
     manage(&format!("create {} --cluster-replicas 1", all.join(" ")));
     wait_for_agreement(&nodes);
-    let mut node_js = Command::new("node");
-    node_js
-        .env("NODE_PATH", modules_with_ioredis())
-        .args(["-e", include_str!("cluster_writer.js")]);
+    let mut node_js = node_with_clients();
+    node_js.args(["-e", include_str!("cluster_writer.js")]);
     let writers = [python_writer(&nodes), Writer::start(&mut node_js, &nodes[..1])];
     writers.iter().for_each(Writer::wait_for_more);
 

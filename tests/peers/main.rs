@@ -10,6 +10,7 @@ mod cluster_tools;
 mod config;
 mod differential;
 mod following;
+mod group;
 mod handover;
 mod identity;
 mod log_backups;

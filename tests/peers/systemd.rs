@@ -7,6 +7,9 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
+use amberkv_tests::group::{Group, NAME, STEADY};
+use amberkv_tests::log_tools::rewrite;
+use amberkv_tests::replication::wait_for_field;
 use amberkv_tests::{Certificates, Launch, Server, free_port, run, wait_for_snapshots, wait_until};
 
 const UNIT: &str = include_str!("../../packaging/amberkv.service");
@@ -127,6 +130,22 @@ fn calls_of_a_cluster_node() -> BTreeSet<String> {
     node.stop()
 }
 
+/// A member that fetches a snapshot, follows, leads, and hands over as it shuts down.
+fn calls_of_a_member() -> BTreeSet<String> {
+    let group = Group::start(2, &STEADY);
+    let member = Traced::start(&Launch::new().args(&[["--group-name", NAME], STEADY].concat()));
+    let port = member.server.port();
+    group.connect(0).transcript(&format!(
+        "{} localhost:{port} => OK\n SET k 1 => OK\n FAILOVER TO localhost {port} => OK",
+        group.create_command()
+    ));
+    wait_for_field(&member.server, "group_state", "leading");
+    let mut c = member.server.connect();
+    c.expect("INCR k", "2");
+    rewrite(&mut c);
+    member.stop()
+}
+
 #[test]
 fn the_unit_allows_every_system_call_that_the_server_makes() {
     let mut allowed = BTreeSet::new();
@@ -135,6 +154,7 @@ fn the_unit_allows_every_system_call_that_the_server_makes() {
 
     let mut made = calls_of_a_primary_and_its_replica();
     made.extend(calls_of_a_cluster_node());
+    made.extend(calls_of_a_member());
     assert!(made.contains("fdatasync") && made.contains("close_range"), "{made:?}");
     assert_eq!(made.difference(&allowed).collect::<Vec<_>>(), Vec::<&String>::new());
 }

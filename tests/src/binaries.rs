@@ -115,15 +115,19 @@ pub fn python_with_redis() -> PathBuf {
     install("redis-py", "redis-py", "python")
 }
 
-/// The folder of Node's modules that has ioredis, which is cached on first use.
-pub fn modules_with_ioredis() -> PathBuf {
-    let (prefix, _turn) = cache_folder("ioredis");
-    if !prefix.join("node_modules/ioredis").exists() {
-        let installed =
-            run(Command::new("npm").args(["install", "ioredis@5", "--prefix"]).arg(&prefix));
-        assert_eq!(installed.code, 0, "cannot install ioredis: {}", installed.stderr);
+/// Node with ioredis, node-redis and BullMQ, which are cached on first use.
+pub fn node_with_clients() -> Command {
+    const PACKAGES: [&str; 3] = ["ioredis@6.2.0", "redis@6.4.0", "bullmq@6.9.0"];
+    let (prefix, _turn) = cache_folder(&PACKAGES.join("+"));
+    if !prefix.join("package-lock.json").exists() {
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--ignore-scripts", "--no-audit", "--prefix"]).arg(&prefix);
+        let installed = run(npm.args(PACKAGES));
+        assert_eq!(installed.code, 0, "cannot install {PACKAGES:?}: {}", installed.stderr);
     }
-    prefix.join("node_modules")
+    let mut node = Command::new("node");
+    node.env("NODE_PATH", prefix.join("node_modules"));
+    node
 }
 
 /// With a lock, by which tests take turns at installing.

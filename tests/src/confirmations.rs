@@ -15,8 +15,8 @@ pub struct Writer {
 
 impl Writer {
     /// The servers' ports are its last arguments.
-    pub fn start(command: &mut Command, servers: &[Server]) -> Self {
-        command.args(servers.iter().map(|server| server.port().to_string()));
+    pub fn start<'a>(command: &mut Command, servers: impl IntoIterator<Item = &'a Server>) -> Self {
+        command.args(servers.into_iter().map(|server| server.port().to_string()));
         let mut process = command.stdout(Stdio::piped()).spawn().expect("the program runs");
         let lines = BufReader::new(process.stdout.take().expect("it is piped")).lines();
         let confirmed = Arc::<Mutex<Vec<_>>>::default();

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use amber_resp::split_words;
 use nix::sys::signal::Signal;
 
+use crate::replication::EAGER;
 use crate::{Connection, Launch, Server, Value, free_port, wait_until};
 
 pub const NAME: &str = "main";
@@ -45,6 +46,12 @@ impl GroupInfo {
 
     pub fn number(&self, name: &str) -> u64 {
         self.get(name).parse().unwrap_or_default()
+    }
+
+    /// What follows the address in the line of the newest member there, or nothing.
+    pub fn member(&self, address: &str) -> &str {
+        let part = format!(",addr={address},");
+        self.0.lines().rev().find_map(|line| Some(line.split_once(&part)?.1)).unwrap_or_default()
     }
 }
 
@@ -145,6 +152,20 @@ impl Group {
         first(line, || self.try_call(place, line))
     }
 
+    /// Repeats the command until that server's reply begins with `start`.
+    #[track_caller]
+    pub fn wait_for_reply(&self, place: usize, line: &str, start: &str) {
+        let mut last = String::new();
+        wait_until(&format!("member {place} answers {line} with {start}"), || {
+            let reply = self.ask(place, line).to_string();
+            if reply != last {
+                eprintln!("member {place} answers {line} with {reply}");
+            }
+            last = reply;
+            last.starts_with(start)
+        });
+    }
+
     #[track_caller]
     pub fn info(&self, place: usize) -> GroupInfo {
         let reply = self.ask(place, "GROUP INFO");
@@ -167,6 +188,17 @@ impl Group {
             info.get("state") == "leading" && info.get("quorum") == "ok"
         };
         first("a member leads", || self.running().into_iter().find(leads))
+    }
+
+    /// Every reply on it is a leader's, as one that is deposed closes it.
+    #[track_caller]
+    pub fn connect_to_leader(&self) -> (usize, Connection) {
+        first("a leader is connected to", || {
+            let leader = self.leader();
+            let mut connection = self.connect(leader);
+            let role = connection.client.call(&["ROLE"]).ok()?;
+            role.to_string().starts_with(r#"["master""#).then_some((leader, connection))
+        })
     }
 
     /// The reply of whichever member leads. The command may run more than once.
@@ -212,6 +244,16 @@ impl Group {
         })
     }
 
+    /// Waits until all running members have the same data.
+    #[track_caller]
+    pub fn wait_until_alike(&self) {
+        wait_until("all members have the same data", || {
+            let want = self.ask(self.settle(), "DEBUG DIGEST");
+            let is_alike = |place| self.ask(place, "DEBUG DIGEST") == want;
+            !matches!(want, Value::Error(_)) && self.running().into_iter().all(is_alike)
+        });
+    }
+
     /// Returns once the member at `place` leads.
     #[track_caller]
     pub fn hand_over(&self, place: usize) {
@@ -251,6 +293,14 @@ impl Group {
         member.server = Some(member.launch.start());
     }
 
+    /// [`Self::restart`], with these arguments in place of the earlier ones from now on.
+    #[track_caller]
+    pub fn restart_with(&mut self, place: usize, args: &[&str]) {
+        let member = &mut self.members[place];
+        member.launch = member.launch.args(&with_name(args));
+        self.restart(place);
+    }
+
     /// Empties the folder of a member that has been killed or stopped.
     pub fn wipe(&self, place: usize) {
         fs::remove_dir_all(self.dir(place)).expect("the folder can be removed");
@@ -278,7 +328,7 @@ impl Index<usize> for Group {
 }
 
 fn with_name<'a>(args: &[&'a str]) -> Vec<&'a str> {
-    [&["--group-name", NAME, "--repl-diskless-sync-delay", "0", "--save", ""], args].concat()
+    [&["--group-name", NAME, "--enable-debug-command", "yes"], &EAGER[..], args].concat()
 }
 
 /// Polls until there is something.

@@ -31,7 +31,7 @@ pub mod snapshot_store;
 mod waits;
 
 pub use amber_resp::client::Value;
-pub use binaries::{Outcome, Peer, binary, modules_with_ioredis, python_with_redis, run, tool};
+pub use binaries::{Outcome, Peer, binary, node_with_clients, python_with_redis, run, tool};
 pub use certificates::Certificates;
 pub use clock::Clock;
 pub use confirmations::Writer;
