@@ -11,7 +11,7 @@ use amber_replay::Replayer;
 use amber_text::Counted;
 use serde::Serialize;
 
-use crate::input::read_manifest;
+use crate::input::{UncommittedTail, read_manifest};
 use crate::{Databases, Input, PATH_HELP, advice, shown};
 
 /// A larger log is loaded only on request: the check may be sharing its machine with the server.
@@ -29,7 +29,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
-        let check = Check::of(&Input::open(&self.path)?, &self.options)?;
+        let check = Check::of(&Input::open_silently(&self.path)?, &self.options)?;
         print_report(&check, json)?;
         Ok(check.answer())
     }
@@ -61,6 +61,9 @@ pub struct Check {
     loaded: bool,
     #[serde(flatten)]
     finding: Option<Finding>,
+    /// Only in the log of a group's member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uncommitted: Option<UncommittedTail>,
     next_step: Option<String>,
 }
 
@@ -92,7 +95,8 @@ impl Check {
         replayer.report_to(move |done, total| bar.get_or_init(|| Progress::new(total)).reach(done));
         // In this order, as a server may save meanwhile.
         let save_point = input.save_point();
-        let Loaded { report, unsupported } = load(input.disk(), input.source(), &mut replayer)?;
+        let Loaded { report, unsupported } =
+            load(input.whole_disk(), input.source(), &mut replayer)?;
         let mut check = Self::new(input, &report, unsupported, runs_commands);
         let is_loadable = matches!(check.verdict, "clean" | "torn");
         if let Some(missed) =
@@ -176,6 +180,7 @@ impl Check {
             unchecksummed_commands: report.files.iter().map(|file| file.unframed_commands).sum(),
             loaded,
             finding,
+            uncommitted: input.uncommitted().cloned(),
             next_step: next_step.map(|step| match input.is_packed() {
                 true => format!("unpack {}, and then: {step}", shown(input.path())),
                 false => step,
@@ -191,14 +196,14 @@ fn is_lone_segment(source: &Source) -> bool {
 
 fn is_loaded_unasked(input: &Input) -> bool {
     let source = input.source();
-    let paths = match read_manifest(input.disk(), source) {
+    let paths = match read_manifest(input.whole_disk(), source) {
         Some(listed) => {
             listed.files().map(|file| source.path().with_file_name(&file.name)).collect()
         }
         None => vec![source.path().to_owned()],
     };
     // The scan reports a file that cannot be looked at.
-    let sizes = paths.iter().filter_map(|path| Some(input.disk().metadata(path).ok()??.size));
+    let sizes = paths.iter().filter_map(|path| Some(input.whole_disk().metadata(path).ok()??.size));
     !is_lone_segment(source) && sizes.sum::<u64>() <= MAX_LOADED_UNASKED
 }
 
@@ -218,6 +223,9 @@ impl fmt::Display for Check {
         if self.unchecksummed_commands > 0 {
             let count = Counted(self.unchecksummed_commands, "command");
             writeln!(f, "Only the form of {count} was checked, as Redis writes no checksums.")?;
+        }
+        if let Some(tail) = &self.uncommitted {
+            writeln!(f, "Uncommitted: {tail}. The other commands leave that out.")?;
         }
         if !self.loaded {
             writeln!(

@@ -33,7 +33,7 @@ use amber_text::shown;
 
 pub use check::{Check, CheckOptions};
 pub use data::{Data, Databases};
-pub use input::{Input, PATH_HELP};
+pub use input::{Input, PATH_HELP, UncommittedArgs};
 pub use selection::{Selection, SkipArgs};
 pub use timeline::{
     CommandId, Entry, Follower, Moment, Playback, Player, Selected, Selectors, Skipped, Timeline,

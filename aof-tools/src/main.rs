@@ -39,6 +39,8 @@ struct Arguments {
     json: bool,
     #[command(flatten)]
     identities: IdentityArgs,
+    #[command(flatten)]
+    uncommitted: aof_tools::UncommittedArgs,
 }
 
 /// Each module has `Args`, whose doc comment is its help, and `Args::run`.
@@ -79,9 +81,11 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == WRITE_MANUALS) {
         return amber_manuals::write_manuals(Arguments::command(), &words[2..]);
     }
-    let Arguments { command, path, options, json, identities } = amber_cli::parse_arguments(words);
+    let Arguments { command, path, options, json, identities, uncommitted } =
+        amber_cli::parse_arguments(words);
     amber_cli::run("aof-tools", || {
         identities.install()?;
+        uncommitted.install();
         match (command, path) {
             (None, Some(path)) => aof_tools::summary::run(&path, &options, json),
             (Some(command), None) if options == Default::default() => command.run(json),

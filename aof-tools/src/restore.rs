@@ -1,9 +1,12 @@
 //! `aof-tools restore`: a data folder from the backups of a log.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use amber_aof::{Loaded, Report, Source, Verdict};
+use amber_aof::{
+    CommittedEnd, Entry, FileNames, FrameLine, Loaded, Report, SegmentId, Source, Verdict,
+};
 use amber_backup::BackupKind;
 use amber_cli::tell_of_better_backup;
 use amber_cli::{
@@ -167,8 +170,7 @@ fn copy_log(input: &Input, report: &Report, draft: &Path) -> Result<Source, Fail
     let copy = |from: &Path| {
         let to = draft.join(from.file_name().unwrap_or_default());
         let original = input.disk().open(from, Access::Read)?;
-        let mut output = Output::create(&to, false, &[])?;
-        output.make_private()?;
+        let mut output = create_private(&to)?;
         io::copy(
             &mut io::BufReader::with_capacity(1 << 20, Reader::new(&*original, 0)),
             &mut output,
@@ -180,9 +182,43 @@ fn copy_log(input: &Input, report: &Report, draft: &Path) -> Result<Source, Fail
         Source::File(lone) => Source::File(copy(lone)?),
         Source::Manifest(manifest) => {
             report.files.iter().try_for_each(|file| copy(&file.path).map(drop))?;
-            Source::Manifest(copy(manifest)?)
+            match CommittedEnd::find(input.disk(), input.source(), None)? {
+                Some(_) => {
+                    let name = manifest.file_name().unwrap_or_default();
+                    end_membership(report, draft.join(name))?
+                }
+                None => Source::Manifest(copy(manifest)?),
+            }
         }
     })
+}
+
+/// Writes the manifest of a member's log, with one more segment that is no member's. A server then
+/// loads every entry, and does not pass for the member that wrote them.
+fn end_membership(report: &Report, manifest_path: PathBuf) -> Result<Source, Failure> {
+    let mut manifest = report.manifest.clone().expect("a log that is not damaged has its manifest");
+    let last = manifest.segments.last().expect("a member's log has a segment");
+    let (id, seq) = (SegmentId::new(fastrand::u64(..)), last.seq.saturating_add(1));
+    let name = FileNames::of(&last.name).unwrap_or(FileNames(&last.name)).segment(seq);
+    let predecessor = report.files.last().map(|file| file.as_predecessor());
+    let opening = FrameLine::opening(id, predecessor, report.last_time_ms().unwrap_or(0));
+    write_private(&manifest_path.with_file_name(&name), &opening)?;
+    manifest.segments.push(Entry { name, seq, id: Some(id) });
+    write_private(&manifest_path, &manifest.encode())?;
+    Ok(Source::Manifest(manifest_path))
+}
+
+fn create_private(path: &Path) -> Result<Output, Failure> {
+    let output = Output::create(path, false, &[])?;
+    output.make_private()?;
+    Ok(output)
+}
+
+fn write_private(path: &Path, content: &[u8]) -> Result<(), Failure> {
+    let mut output = create_private(path)?;
+    output.write_all(content)?;
+    output.commit()?;
+    Ok(())
 }
 
 impl fmt::Display for PutBack {

@@ -2,16 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use amber_aof::Tail;
+use amber_aof::{Source, Tail, archive};
 use amber_backup::log::TimeRange;
 use amber_cli::Failure;
+use amber_disk::RealDisk;
 use amber_drafts::interrupt::Stop;
 use amber_text::Time;
 
 use super::local::{Local, identity};
 use super::shipper::Shipper;
 use crate::Input;
-use crate::input::require_log_on;
+use crate::input::{CommitWatch, await_commit, require_log_on};
 
 /// An idle log is described anew this often, so that its backup does not look old.
 const HEARTBEAT_MS: u64 = 30_000;
@@ -42,15 +43,25 @@ pub(super) fn follow(
     let (file, mut tail) =
         (local.open(&last.name)?, Tail::new(local.open(&last.name)?, last.size)?);
     let (mut sound_at, mut described_at) = (started, started);
+    let mut commit = input.commit_watch();
     while started.elapsed() < FULL_RUN_AFTER && sound_at.elapsed() < FAULT_PATIENCE + interval {
         let is_stopping = stop.sleep(interval);
-        let began = Time::now();
+        let mut began = Time::now();
+        if is_stopping && commit.is_some() {
+            await_commit(input.source())?;
+        }
         // In this order, as a log that is turned on again gets a new manifest.
-        let is_current = require_log_on(input.source()).is_ok() && is_current(input);
+        let mut is_current = require_log_on(input.source()).is_ok() && is_current(input);
+        let mut end = tail.written_end()?;
+        if let Some(commit) = &mut commit {
+            is_current &= commit.advance()? && Some(commit.segment()) == tail.report().id;
+            end = committed_end(&tail, commit, input.source());
+            began = commit.complete_until(began);
+        }
         let before = shipper.live().clone();
         let stale = local.staleness(tail.report(), Some(&before))?;
         // Even of a segment that a rewrite has removed, as that leaves no gap.
-        let fault = tail.read(shipper.judge())?;
+        let fault = tail.read_to(end, shipper.judge())?;
         let has_grown = tail.report().end > before.files[index].size;
         let is_sound = has_grown || fault.is_none();
         if is_sound {
@@ -89,6 +100,17 @@ pub(super) fn follow(
         }
     }
     Ok(Ending::Changed)
+}
+
+/// How far a member's segment may be stored.
+fn committed_end(tail: &Tail, commit: &CommitWatch, source: &Source) -> u64 {
+    let read = tail.report();
+    // A base is published only once all before it is committed. An error is for the next full run.
+    match archive::predecessor(&RealDisk, source) {
+        Ok(Some(before_base)) if before_base.id == read.id => before_base.len,
+        _ if Some(commit.segment()) == read.id => commit.end(),
+        _ => read.end,
+    }
 }
 
 /// Whether the files that are held are still the log. A manifest is replaced, never edited.

@@ -36,7 +36,7 @@ impl Local<'_> {
     }
 
     pub(super) fn open(&self, name: &str) -> Result<Box<dyn File>, DiskError> {
-        self.input.disk().open(&self.source.path().with_file_name(name), Access::Read)
+        self.input.whole_disk().open(&self.source.path().with_file_name(name), Access::Read)
     }
 
     pub(super) fn base_seq(&self) -> u64 {

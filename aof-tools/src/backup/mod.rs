@@ -19,7 +19,7 @@ use amber_text::{Millis, Size, Time};
 use serde::Serialize;
 
 use crate::data::Databases;
-use crate::input::require_log_on;
+use crate::input::{includes_uncommitted, require_log_on};
 use crate::{Input, shown};
 use follow::Ending;
 use local::Local;
@@ -73,6 +73,11 @@ impl Args {
         if self.store.to.as_os_str() == "-" {
             return Err(Failure::Unable(
                 "a log's backup is many files. Name a folder or s3://".into(),
+            ));
+        } else if includes_uncommitted() {
+            return Err(Failure::Unable(
+                "a backup has only committed writes. To keep the others too, use `aof-tools convert \
+                 --include-uncommitted`".into(),
             ));
         }
         let (destination, packing) = (self.store.destination()?, self.store.packing()?);

@@ -96,7 +96,7 @@ impl<'a> Shipper<'a> {
                 Err(failure) => return Err(failure),
             }
         }
-        self.ship(Local { input, source: input.source() }, Some(began))
+        self.ship(Local { input, source: input.source() }, Some(input.committed_until(began)))
     }
 
     /// Leaves out those that were stored before the newest, whether or not they were pruned since.
@@ -244,6 +244,7 @@ impl<'a> Shipper<'a> {
         let succession = self.succession(local, newest, &generation)?;
         match succession {
             Succession::OtherHistory if self.orders.accepts_new_history => {}
+            Succession::OtherHistory if is_blank_start(newest) => {}
             Succession::OtherHistory => {
                 return Err(Error::OtherSource {
                     address: newest.source.clone(),
@@ -389,6 +390,12 @@ fn advanced(mut stored: Generation, report: &Report, began: Option<Time>) -> Gen
         stored.reach(until);
     }
     stored
+}
+
+/// Whether it is the first, and of a server that was still waiting for a leader's or primary's data.
+fn is_blank_start(stored: &Generation) -> bool {
+    let is_behind = stored.stale.is_some_and(|stale| stale.cause == StaleCause::ReplicaBehind);
+    is_behind && stored.number == 1 && stored.base_keys == Some(0) && stored.peak_keys == Some(0)
 }
 
 fn last_stamp(report: &Report) -> Option<Time> {

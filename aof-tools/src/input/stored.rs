@@ -71,7 +71,18 @@ impl Input {
             config: described.config,
         });
         let (path, view) = (path.to_owned(), spool.view);
-        Ok(Self { path, view, source, archived: Ok(sources), opened, backup })
+        // A backup has only committed entries, though not always the frame that says so.
+        let (committed, uncommitted) = (None, None);
+        Ok(Self {
+            path,
+            view,
+            committed,
+            uncommitted,
+            source,
+            archived: Ok(sources),
+            opened,
+            backup,
+        })
     }
 }
 

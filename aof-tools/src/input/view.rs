@@ -12,7 +12,7 @@ use amber_disk::{
     Access, Disk, DiskError, File, FolderLock, Mapping, Metadata, Operation, RealDisk, Result,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct View {
     members: BTreeMap<PathBuf, Member>,
     /// There is nothing but the members. Otherwise every other name is the file system's.
@@ -38,6 +38,21 @@ impl View {
 
     pub(super) fn add(&mut self, path: PathBuf, file: Arc<fs::File>, part: Option<Range<u64>>) {
         self.members.insert(path.clone(), Member { path, file, part });
+    }
+
+    /// Has the file end after `len` bytes, whatever is written to it.
+    pub(super) fn shorten(&mut self, path: &Path, len: u64) -> Result<()> {
+        let (file, start) = match self.members.get(path) {
+            Some(Member { file, part, .. }) => {
+                (Arc::clone(file), part.as_ref().map_or(0, |part| part.start))
+            }
+            None => {
+                let opened = fs::File::open(path);
+                (Arc::new(opened.map_err(|cause| DiskError::new(Operation::Open, path, cause))?), 0)
+            }
+        };
+        self.add(path.to_owned(), file, Some(start..start + len));
+        Ok(())
     }
 
     /// Of the very file that `path` leads to here, whatever has taken its name since.

@@ -11,6 +11,7 @@ use amber_drafts::DraftFolder;
 use amber_drafts::interrupt::uninterrupted;
 use amber_text::Time;
 
+use crate::input::CommitWatch;
 use crate::{Input, shown};
 use amber_disk::folder_of;
 
@@ -18,6 +19,8 @@ pub(super) struct InPlace {
     /// The one with the log's files.
     folder: PathBuf,
     data_folder: PathBuf,
+    /// A member's last segments, which the repair does not read as nothing in them is committed.
+    uncommitted: Vec<PathBuf>,
     _lock: Option<FolderLock>,
 }
 
@@ -43,7 +46,10 @@ impl InPlace {
         if let Some(process) = writer_of(source) {
             return refuse(&format!("is in use by {process}. Stop that server"));
         }
-        Ok(Self { folder, data_folder, _lock: lock })
+        let commit = input.commit_watch();
+        let later = commit.iter().flat_map(CommitWatch::later_segments);
+        let uncommitted = later.map(|(_, path)| path.clone()).collect();
+        Ok(Self { folder, data_folder, uncommitted, _lock: lock })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -65,9 +71,8 @@ impl InPlace {
     /// Returns the folder that has the old files.
     pub(super) fn install(&self, repaired: &Repaired, draft: &Path) -> Result<PathBuf, Failure> {
         let originals = self.folder.join(format!("before-repair-{}", Time::now().0));
-        let installed = self
-            .hand_over(draft)
-            .and_then(|()| uninterrupted(|| repaired.install(&RealDisk, &originals)));
+        let installed =
+            self.hand_over(draft).and_then(|()| uninterrupted(|| self.swap(repaired, &originals)));
         installed.map_err(|error| {
             Failure::Unable(format!(
                 "{error}. The log is the old one or the repaired one, as `aof-tools check` will \
@@ -76,6 +81,16 @@ impl InPlace {
             ))
         })?;
         Ok(originals)
+    }
+
+    fn swap(&self, repaired: &Repaired, originals: &Path) -> io::Result<()> {
+        repaired.install(&RealDisk, originals)?;
+        for path in &self.uncommitted {
+            RealDisk.rename(path, &originals.join(path.file_name().unwrap_or_default()))?;
+            RealDisk.sync_folder(originals)?;
+            RealDisk.sync_folder(&self.folder)?;
+        }
+        Ok(())
     }
 
     /// What root has written must belong to the server's user.

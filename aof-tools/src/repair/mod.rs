@@ -52,7 +52,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
-        let input = Input::open(&self.path)?;
+        let input = Input::open_silently(&self.path)?;
         let place = self.in_place.then(|| InPlace::claim(&input)).transpose()?;
         let report = match (place, &self.output) {
             (Some(_), _) if is_sound(&input)? && !self.salvage => Report::unchanged(),
@@ -91,6 +91,7 @@ impl Args {
     }
 
     fn repair(&self, input: &Input, folder: &Path) -> Result<Repaired, Failure> {
+        input.tell_of_uncommitted();
         let options = Options { salvage: self.salvage, reseal: self.reseal, untried: self.no_load };
         let draft = Draft { disk: &RealDisk, folder };
         let mut data = self.databases.replayer();
@@ -122,7 +123,7 @@ impl Args {
 
 /// Whether Redis too would take it as it is.
 fn is_sound(input: &Input) -> Result<bool, Failure> {
-    let report = amber_aof::check(input.disk(), input.source())?;
+    let report = amber_aof::check(input.whole_disk(), input.source())?;
     Ok(report.verdict == Verdict::Clean && report.files.iter().all(|file| file.end == file.size))
 }
 

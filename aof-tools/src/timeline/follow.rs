@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use amber_aof::{Fault, LOG_OFF_FILE, Manifest, Report, Source, Verdict};
+use amber_aof::{Fault, LOG_OFF_FILE, Manifest, Report, SegmentId, Source, Verdict};
 use amber_cli::{Failure, warn};
 use amber_disk::{Disk, RealDisk};
 
 use super::segment::{Extent, Segment};
 use super::{FileTag, Player, Timeline};
-use crate::input::read_manifest;
+use crate::input::{await_commit, read_manifest};
 use crate::{Input, shown};
 
 /// How long to wait before looking for new writes.
@@ -59,7 +59,8 @@ struct Listing {
 }
 
 impl Follower {
-    /// Goes on from where `read` ended, with all that is written, whether it is secured or not.
+    /// Goes on from where `read` ended, with all that is written, whether it is secured or not. Of
+    /// a member's log, every follower plays only what is committed.
     pub fn new(input: &Input, read: &Report) -> Result<Self, Failure> {
         let last = read.files.last().ok_or_else(|| no_segment(input))?;
         let mut follower = Self::at(input, FileTag::of(last), Extent::Written)?;
@@ -91,6 +92,12 @@ impl Follower {
     /// The file that is being read.
     pub(crate) fn file(&self) -> FileTag {
         self.current.tag()
+    }
+
+    /// After this, all that a member has acknowledged so far can be played.
+    pub(crate) fn await_commit(&self) -> Result<(), Failure> {
+        let last = self.later.back().unwrap_or(&self.current);
+        if last.awaits_commit() { await_commit(&self.source) } else { Ok(()) }
     }
 
     /// Plays all that is there now, and fails unless that is every write so far.
@@ -200,11 +207,20 @@ impl Follower {
     }
 
     fn look_for_later(&mut self) -> Result<(), Failure> {
-        let listed = if self.is_packed { None } else { Listing::of(&self.source) };
-        if listed.is_none() || listed == self.listed {
+        if self.is_packed || self.current.advance_commit()? {
             return Ok(());
         }
-        let (input, current) = (Input::open(self.source.path())?, &self.current);
+        let listed = Listing::of(&self.source);
+        // A commit can reach a segment that was listed all along.
+        if listed.is_none() || (listed == self.listed && !self.current.awaits_commit()) {
+            return Ok(());
+        }
+        let (input, current) = (Input::open_at_once(self.source.path())?, &self.current);
+        // A cut has taken the frame that told of the last commit, and the next will tell it again.
+        let is_current = |(id, _): &(SegmentId, _)| Some(*id) == current.report().id;
+        if input.commit_watch().is_some_and(|it| it.later_segments().iter().any(is_current)) {
+            return Ok(());
+        }
         let is_near = |other: &Segment| other.is(current) || other.names_as_predecessor(current);
         let mut found = segments_from(&input, is_near)?;
         if found.is_empty() {
@@ -212,7 +228,8 @@ impl Follower {
             let first = Timeline::new(&input)?.live().first_followed_file()?;
             found = segments_from(&input, |segment| Some(segment.tag()) == first)?;
         }
-        found.retain(|segment| !segment.is(current));
+        found.iter().take(1).for_each(|first| self.current.learn_commit_from(first));
+        found.retain(|segment| !segment.is(&self.current));
         self.later = found;
         self.listed = listed;
         self.was_archiving = input.is_archiving();

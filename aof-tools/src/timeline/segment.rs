@@ -9,7 +9,7 @@ use amber_disk::{Access, File};
 use super::feed::{Feed, Halt, pass_over};
 use super::{FileTag, Part, Player, or_default_if_gone};
 use crate::Input;
-use crate::input::secured_end;
+use crate::input::{CommitWatch, secured_end};
 
 /// How much of a growing file is read.
 #[derive(Clone, Copy)]
@@ -26,12 +26,14 @@ pub(super) struct Segment {
     inode: u64,
     /// The commands before this offset are read, but not played.
     passed: u64,
+    /// `Some` while the committed part of a member's log ends in it.
+    commit: Option<CommitWatch>,
 }
 
 impl Segment {
     /// `None` if it has just been removed.
     pub(super) fn open(input: &Input, part: &Part) -> Result<Option<Self>, Failure> {
-        let opened = input.disk().open(&part.path, Access::Read).map(Some);
+        let opened = input.whole_disk().open(&part.path, Access::Read).map(Some);
         let (Some(file), Ok(metadata)) =
             (or_default_if_gone(opened)?, input.system_metadata(&part.path))
         else {
@@ -39,7 +41,8 @@ impl Segment {
         };
         let start = if part.seq.is_some() { 0 } else { preamble_len(&*file)? };
         let tail = Tail::new(file, start)?;
-        Ok(Some(Self { tail, seq: part.seq, inode: metadata.ino(), passed: 0 }))
+        let commit = input.commit_watch().filter(|it| Some(it.segment()) == tail.report().id);
+        Ok(Some(Self { tail, seq: part.seq, inode: metadata.ino(), passed: 0, commit }))
     }
 
     /// What has been read so far.
@@ -78,10 +81,28 @@ impl Segment {
     }
 
     pub(super) fn readable_end(&self, extent: Extent) -> Result<u64, Failure> {
-        Ok(match extent {
+        let end = match extent {
             Extent::Written => self.tail.written_end()?,
             Extent::Secured => secured_end(&self.tail)?,
-        })
+        };
+        Ok(self.commit.as_ref().map_or(end, |commit| end.min(commit.end())))
+    }
+
+    /// Whether a new leader may yet cut off its end.
+    pub(super) fn awaits_commit(&self) -> bool {
+        self.commit.is_some()
+    }
+
+    /// Takes in what a member has committed since, and tells whether that still ends here.
+    pub(super) fn advance_commit(&mut self) -> Result<bool, Failure> {
+        Ok(self.commit.as_mut().map_or(Ok(false), CommitWatch::advance)?)
+    }
+
+    /// `found` is this segment or one after it, as the log has it now.
+    pub(super) fn learn_commit_from(&mut self, found: &Self) {
+        if found.names_as_predecessor(self) || (found.is(self) && !found.awaits_commit()) {
+            self.commit = None;
+        }
     }
 
     /// Plays what is new and whole before `end`. A fault may be no more than a write in progress.

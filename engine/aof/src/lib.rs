@@ -6,6 +6,7 @@
 pub mod archive;
 mod base;
 mod command_base;
+mod committed;
 mod dataset;
 mod fault;
 mod frame;
@@ -29,6 +30,7 @@ mod verify;
 pub use amber_resp::writer::{Origin, Writer};
 pub use base::{AS_OF_FIELD, BaseLabel, Rdb, RdbInfo};
 pub use command_base::{timestamp_line, write_command_base};
+pub use committed::{CommittedEnd, Uncommitted};
 pub use dataset::{Dataset, Expired, KeyDigest, LoadTimes, Loader, Strictness, Taken};
 pub use fault::Fault;
 pub use frame::{
@@ -42,7 +44,7 @@ pub use member::{
     CommitPoint, EntryId, EntryPlace, MemberLog, MemberMark, ROSTER_PREFIX, StoredEntry,
     entry_commands,
 };
-pub use names::{BACKUP_FOLDER, FileNames, is_plain_name};
+pub use names::{BACKUP_FOLDER, FileNames, MEMBER_FILE, is_plain_name};
 pub use report::{FileReport, Report, Role};
 pub use restore_mark::{DataNames, RestoreMark};
 pub use run::{Attributed, Command, Kind, Run};

@@ -148,25 +148,45 @@ fn member_segments(
     source: &Source,
 ) -> Result<Vec<(PathBuf, SegmentId, MemberMark)>, DiskError> {
     let mut segments = Vec::new();
-    let Source::Manifest(manifest_path) = source else { return Ok(segments) };
-    if disk.metadata(manifest_path)?.is_none_or(|file| file.size > Manifest::MAX_LEN) {
-        return Ok(segments);
-    }
-    let manifest = Manifest::parse(&disk.read(manifest_path)?).unwrap_or_default();
-    for entry in manifest.segments.iter().rev() {
-        let path = manifest_path.with_file_name(&entry.name);
-        if disk.metadata(&path)?.is_none() {
-            break;
-        }
-        let mut start = [0; MAX_ANNOTATION];
-        let len = disk.open(&path, Access::Read)?.read_at(&mut start, 0)?;
-        let Some(Opening { id, mark: Some(mark), .. }) = Opening::parse(&start[..len]) else {
-            break;
-        };
-        segments.push((path, id, mark));
+    for path in listed_segments(disk, source)?.into_iter().rev() {
+        let Some(segment) = MemberSegment::open(disk, path)? else { break };
+        segments.push((segment.path, segment.id, segment.mark));
     }
     segments.reverse();
     Ok(segments)
+}
+
+/// None without a manifest that can be read.
+pub(crate) fn listed_segments(disk: &dyn Disk, source: &Source) -> Result<Vec<PathBuf>, DiskError> {
+    let Source::Manifest(path) = source else { return Ok(Vec::new()) };
+    if disk.metadata(path)?.is_none_or(|file| file.size > Manifest::MAX_LEN) {
+        return Ok(Vec::new());
+    }
+    let manifest = Manifest::parse(&disk.read(path)?).unwrap_or_default();
+    Ok(manifest.segments.iter().map(|entry| path.with_file_name(&entry.name)).collect())
+}
+
+pub(crate) struct MemberSegment {
+    pub(crate) path: PathBuf,
+    pub(crate) file: Box<dyn File>,
+    pub(crate) id: SegmentId,
+    pub(crate) mark: MemberMark,
+}
+
+impl MemberSegment {
+    /// `None` if it is missing, or no member began it.
+    pub(crate) fn open(disk: &dyn Disk, path: PathBuf) -> Result<Option<Self>, DiskError> {
+        if disk.metadata(&path)?.is_none() {
+            return Ok(None);
+        }
+        let file = disk.open(&path, Access::Read)?;
+        let mut start = [0; MAX_ANNOTATION];
+        let len = file.read_at(&mut start, 0)?;
+        let Some(Opening { id, mark: Some(mark), .. }) = Opening::parse(&start[..len]) else {
+            return Ok(None);
+        };
+        Ok(Some(Self { path, file, id, mark }))
+    }
 }
 
 struct EntryReader {

@@ -3,6 +3,9 @@
 /// The default of `backupdirname`.
 pub const BACKUP_FOLDER: &str = "backupdir";
 
+/// In the data folder of a group's member: its id, its vote and the group's members.
+pub const MEMBER_FILE: &str = "amberkv.member";
+
 const MANIFEST_SUFFIX: &str = ".manifest";
 const SEGMENT_SUFFIX: &str = ".incr.aof";
 const RDB_BASE_SUFFIX: &str = ".base.rdb";

@@ -13,13 +13,13 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 /// A running `aof-tools`. Dropping it kills it.
-struct Following {
+pub(crate) struct Following {
     process: Child,
     scratch: TempDir,
 }
 
 impl Following {
-    fn start(command: &str, path: &Path, options: &[&str]) -> Self {
+    pub(crate) fn start(command: &str, path: &Path, options: &[&str]) -> Self {
         let scratch = TempDir::new().unwrap();
         let process = Command::new(binary("aof-tools"))
             .args([command, "--follow"])
@@ -33,12 +33,12 @@ impl Following {
         Self { process, scratch }
     }
 
-    fn printed(&self, stream: &str) -> String {
+    pub(crate) fn printed(&self, stream: &str) -> String {
         fs::read_to_string(self.scratch.path().join(stream)).unwrap()
     }
 
     #[track_caller]
-    fn wait_for(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
+    pub(crate) fn wait_for(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
         wait_until(what, || {
             let status = self.process.try_wait().unwrap();
             assert!(status.is_none(), "it has ended: {}", self.printed("stderr"));
@@ -46,12 +46,12 @@ impl Following {
         });
     }
 
-    fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
     }
 
     #[track_caller]
-    fn expect_end(&mut self, code: i32, message: &str) {
+    pub(crate) fn expect_end(&mut self, code: i32, message: &str) {
         wait_until("the follower ends", || self.process.try_wait().unwrap().is_some());
         let told = self.printed("stderr");
         assert_eq!(self.process.wait().unwrap().code(), Some(code), "{told}");

@@ -10,4 +10,5 @@ mod handover;
 mod majority;
 mod members;
 mod monitoring;
+mod tools;
 mod writer;

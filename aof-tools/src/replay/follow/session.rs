@@ -84,6 +84,9 @@ impl<'s, 'a> Session<'s, 'a> {
         self.reach(Place::start_of(follower.file()));
         loop {
             let is_stopping = self.run.stop.is_requested();
+            if is_stopping {
+                follower.await_commit()?;
+            }
             if self.catch_up(&mut follower)? && self.rest(is_stopping)? && is_stopping {
                 return Ok(());
             }

@@ -76,7 +76,7 @@ impl<'f> Window<'f> {
 }
 
 /// Where a file of `size` bytes ends once the zeros at its end are left out. At least `floor`.
-pub(super) fn end_before_zeros(file: &dyn File, size: u64, floor: u64) -> Result<u64> {
+pub(crate) fn end_before_zeros(file: &dyn File, size: u64, floor: u64) -> Result<u64> {
     const ZEROS: [u8; Window::SCATTERED] = [0; _];
     let (mut piece, mut end) = (ZEROS, size);
     while end > floor {

@@ -1,5 +1,6 @@
 mod archive;
 mod chain;
+mod committed;
 mod fixture;
 mod manifest;
 mod properties;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use amber_aof::{FileNames, RestoreMark, archive};
+use amber_aof::{FileNames, MEMBER_FILE, RestoreMark, archive};
 use amber_disk::{Disk, Result};
 use amber_drafts::DRAFT_PREFIX;
 
@@ -36,8 +36,13 @@ impl Present {
                 || node_config.is_some_and(|node| name == node)
         };
         let dump = &names.dump;
-        let records = [format!("{dump}.origin"), format!("{dump}.identity"), names.finished_mark()]
-            .map(OsString::from);
+        let records = [
+            format!("{dump}.origin"),
+            format!("{dump}.identity"),
+            names.finished_mark(),
+            MEMBER_FILE.into(),
+        ]
+        .map(OsString::from);
         let mut in_data_folder = list_if_there(disk, &folder.path)?;
         in_data_folder.retain(|name| is_data(name) || records.contains(name));
         let in_log_folder = log_entries(disk, folder)?;

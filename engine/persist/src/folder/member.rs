@@ -3,18 +3,18 @@
 
 use std::path::Path;
 
+use amber_aof::MEMBER_FILE;
 use amber_disk::{Disk, Result};
 
 use super::{replace_bytes, sealed};
 
-const FILE: &str = "amberkv.member";
 const KIND: &str = "member";
 const VERSION: u32 = 1;
 const MAX_SIZE: u64 = 16 << 10;
 
 /// `None` if there is none that can be trusted. The server is then a new member, which is safe.
 pub(crate) fn read(disk: &dyn Disk, data_folder: &Path) -> Result<Option<String>> {
-    let path = data_folder.join(FILE);
+    let path = data_folder.join(MEMBER_FILE);
     let Some(file) = disk.metadata(&path)? else { return Ok(None) };
     let text = if file.size <= MAX_SIZE { disk.read(&path)? } else { Vec::new() };
     let Some(lines) = sealed::lines(KIND, VERSION, &text) else {
@@ -26,5 +26,5 @@ pub(crate) fn read(disk: &dyn Disk, data_folder: &Path) -> Result<Option<String>
 
 pub(crate) fn write(disk: &dyn Disk, data_folder: &Path, lines: &str) -> Result<()> {
     let text = sealed::encode(KIND, VERSION, lines);
-    replace_bytes(disk, &data_folder.join(FILE), KIND, text.as_bytes())
+    replace_bytes(disk, &data_folder.join(MEMBER_FILE), KIND, text.as_bytes())
 }
