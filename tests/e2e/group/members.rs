@@ -1,7 +1,7 @@
 //! `GROUP ADD` and `GROUP REMOVE`, and groups of five.
 
 use amberkv_tests::group::{Group, QUICK, STEADY};
-use amberkv_tests::{Launch, Server};
+use amberkv_tests::{Launch, Server, free_port};
 
 use super::writer::Writer;
 
@@ -19,9 +19,11 @@ fn a_group_grows_to_five_and_shrinks_while_it_is_written_to() {
         c.expect(&change(&group, "ADD", new), "OK");
         assert_eq!(group.info(0).get("voters"), voters);
     }
-    c.expect("GROUP ADD 127.0.0.1:1", "-ERR A group has at most five members…");
+    let sixth = format!("GROUP ADD 127.0.0.1:{}", free_port());
+    c.expect(&sixth, "-ERR A group has at most five members…");
 
     // One that is lost, and one that runs.
+    group.wait_for_reply(2, "EXISTS a", "1");
     group.kill(1);
     for place in [1, 2] {
         c.expect(&change(&group, "REMOVE", place), "OK");
@@ -31,8 +33,15 @@ fn a_group_grows_to_five_and_shrinks_while_it_is_written_to() {
     for place in [1, 2] {
         group.wait_for(place, "state", "outside");
         group.wait_for_reply(place, "SET k 1", "-READONLY This server has a group-name");
-        group.stop(place);
     }
+    group.stop(1);
+
+    // It had no keys when it last loaded any data.
+    let others = Group::start(2, &STEADY);
+    let line = format!("{} {}", others.create_command(), group.address(2));
+    let refusal = others.ask(0, &line).to_string();
+    assert!(refusal.contains("cannot join: it has keys"), "{refusal}");
+    c.expect(&change(&group, "ADD", 2), "OK");
     writer.finish(&group);
 }
 

@@ -23,6 +23,9 @@ pub(super) fn attend(server: &Server) {
                 Duty::Stand(standing) => {
                     logging::set_role(!standing.leads());
                     host.persistence.note_news();
+                    // One that has left its group may be asked to join another.
+                    let holdings = holdings(&engine.data());
+                    host.persistence.with_member(|member, _, _| member.note_holdings(holdings));
                     engine.set_standing(standing, host);
                 }
                 Duty::AnnounceLeader { old, new } => engine.announce_leader(&old, &new, host),
