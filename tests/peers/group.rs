@@ -35,7 +35,7 @@ fn sentinel_clients_follow_a_leader_that_is_frozen_hands_over_or_is_killed() {
     }
     group.create();
     group.hand_over(0);
-    // node-redis listens to one Sentinel only, and would wait for ever on a frozen one.
+    // node-redis listens to the first only, and must learn from it that the leader has changed.
     let writers = CLIENTS.map(|client| start_writer(client, &group, [1, 2, 0]));
     let go_on = || writers.iter().for_each(Writer::wait_for_more);
     go_on();

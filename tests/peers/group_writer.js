@@ -26,7 +26,8 @@ const clients = {
       name: "main",
       sentinelRootNodes: members,
       nodeClientOptions: { password },
-      sentinelClientOptions: { password },
+      // Else it would wait for ever on a Sentinel that is frozen.
+      sentinelClientOptions: { password, pingInterval: 1000, socket: { socketTimeout: 5000 } },
     });
     await tolerant(redis).connect();
     return (number) => redis.sAdd(client, String(number));

@@ -37,7 +37,7 @@ fn each_member_answers_as_a_sentinel_and_announces_a_new_leader() {
             SENTINEL GET-MASTER-ADDR-BY-NAME other => nil
             SENTINEL MASTER other => -ERR No such master with that name
             SENTINEL REPLICAS other => -ERR No such master with that name
-            SENTINEL MONITOR other 127.0.0.1 1 2 => -ERR unknown subcommand…"#
+            SENTINEL MONITOR other 127.0.0.1 {old} 2 => -ERR unknown subcommand…"#
         ));
         let masters = c.call("SENTINEL MASTERS");
         let names = ["name", "ip", "port", "flags", "num-slaves", "num-other-sentinels", "quorum"];

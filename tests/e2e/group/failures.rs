@@ -4,13 +4,20 @@ use std::fs;
 use std::io::ErrorKind;
 
 use amberkv_tests::group::{Group, QUICK, STEADY};
-use amberkv_tests::{Connection, Server, Value, files, wait_until};
+use amberkv_tests::replication::{attach, catch_up};
+use amberkv_tests::{
+    Clock, Connection, Launch, Server, Value, files, wait_for_snapshots, wait_until,
+};
 
 use super::writer::Writer;
 
 #[test]
-fn no_write_is_lost_as_leaders_are_killed_and_frozen() {
-    let mut group = Group::form(&QUICK);
+fn no_write_is_lost_as_leaders_are_killed_and_frozen_whatever_the_time_of_day() {
+    let mut group = Group::default();
+    for hours in [0, 5, -5] {
+        group.start_server(&Launch::new().by(&Clock::ahead_by(hours * 3_600_000)), &QUICK);
+    }
+    group.create();
     let writer = Writer::start(&group);
     for _ in 0..2 {
         let leader = group.settle();
@@ -97,6 +104,8 @@ fn nobody_sees_a_write_that_only_the_leader_has_and_its_successor_takes_it_back(
     let mut group = Group::form(&STEADY);
     let [mut writer, mut reader, mut subscriber, mut waiter] = [(); 4].map(|()| group.connect(0));
     writer.transcript("MSET k old other 1 => OK\nWAIT 2 0 => 2");
+    let replica = Server::start(&[]);
+    attach(&replica, group.port(0));
     subscriber.expect("SUBSCRIBE news", r#"["subscribe", "news", 1]"#);
     waiter.send("BLPOP jobs 0");
     wait_until("it is blocked", || reader.info("blocked_clients") == "1");
@@ -111,6 +120,7 @@ fn nobody_sees_a_write_that_only_the_leader_has_and_its_successor_takes_it_back(
     wait_for_calls(&group[0], "get", 1);
     let has_doomed_write = |content: &Vec<u8>| String::from_utf8_lossy(content).contains("doomed");
     wait_until("it is in the log", || files(&group.dir(0)).values().any(has_doomed_write));
+    group.connect(0).transcript("BGSAVE => Background…\nBGREWRITEAOF => Background…");
     let mut clients = [writer, reader, subscriber, waiter];
     assert_eq!(clients.each_mut().map(has_input), [false; 4]);
 
@@ -123,6 +133,10 @@ fn nobody_sees_a_write_that_only_the_leader_has_and_its_successor_takes_it_back(
     assert_eq!(clients.map(Connection::is_closed), [true; 4]);
     group.wait_for_reply(0, "MGET k other jobs", r#"["old", "2", nil]"#);
     group.wait_until_alike();
+    catch_up(&replica, &group[0]);
+    replica.connect().expect("MGET k other", r#"["old", "2"]"#);
+    assert!(!files(replica.dir()).values().any(has_doomed_write));
+    wait_for_snapshots(&mut group.connect(0));
     let mut holders = files(&group.dir(0));
     holders.retain(|_, content| has_doomed_write(content));
     let names = Vec::from_iter(holders.keys());

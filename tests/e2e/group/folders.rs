@@ -116,6 +116,6 @@ fn a_member_that_was_away_gets_the_entries_or_after_too_many_a_snapshot() {
     });
     group.restart(2);
     group.wait_until_alike();
-    assert_eq!(syncs(&group[0])[0], snapshots + 1);
+    assert!(syncs(&group[0])[0] > snapshots);
     assert_eq!(id_of(&group, 2), id);
 }

@@ -73,7 +73,7 @@ fn a_refused_create_says_why_and_changes_nothing() {
         (format!("{own} {a}"), "-ERR A group has three or five members…".into()),
         (format!("{own} {a} {b} {c}"), "-ERR A group has three or five members…".into()),
         (format!("{own} {a} {a}"), "-ERR An address is named twice".into()),
-        (format!("{own} {a} localhost"), "-ERR…".into()),
+        (format!("{own} {a} {b}x"), "-ERR…".into()),
         (format!("{own} {a} localhost:65536"), "-ERR…".into()),
         (format!("{own} {a} {alias}"), format!("{NO_GROUP} {a} and {alias} are the same server")),
         (format!("{a} {b} {c}"), format!("{NO_GROUP} none of the addresses is this server's")),
@@ -136,13 +136,10 @@ fn a_group_takes_no_writes_until_all_its_members_have_the_data() {
 #[test]
 fn directives_that_would_break_the_promise_are_refused() {
     let primary = format!("replicaof 127.0.0.1 {}", free_port());
-    let lines = [
-        "appendonly no",
-        "cluster-enabled yes",
-        &primary,
-        "preload-file rdb:/dump.rdb",
-        "min-replicas-to-write 1",
-    ];
+    let elsewhere = Launch::new();
+    let preload = format!("preload-file rdb:{}", elsewhere.dir().join("dump.rdb").display());
+    let lines =
+        ["appendonly no", "cluster-enabled yes", &primary, &preload, "min-replicas-to-write 1"];
     for line in lines {
         let launch = Launch::new().config(format!("group-name main\n{line}\n"));
         let output = launch.try_start().unwrap_err().output;

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use amberkv_tests::group::{Group, STEADY};
-use amberkv_tests::{last_segment, run, wait_until};
+use amberkv_tests::{Server, free_port, last_segment, run, wait_until};
 use nix::sys::signal::SIGTERM;
 
 use super::writer::Writer;
@@ -14,6 +14,15 @@ use super::writer::Writer;
 fn heir_of(group: &Group, old: usize) -> usize {
     wait_until("another member leads", || group.leader() != old);
     group.leader()
+}
+
+#[track_caller]
+fn assert_hands_over_and_exits(mut leader: Server, shut_down: impl FnOnce(&Server)) {
+    let handovers = |server: &Server| server.output().matches("Handing the lead over").count();
+    let before = handovers(&leader);
+    shut_down(&leader);
+    assert!(leader.wait().success());
+    assert_eq!(handovers(&leader), before + 1);
 }
 
 #[test]
@@ -40,18 +49,11 @@ fn each_kind_of_handover_moves_the_lead_and_loses_nothing() {
     }
 
     writer.wait_for_more();
-    group.connect(leader).send("SHUTDOWN");
-    let mut server = group.take(leader);
-    assert!(server.wait().success());
-    assert!(server.output().contains("Handing the lead over"), "{}", server.output());
+    assert_hands_over_and_exits(group.take(leader), |server| server.connect().send("SHUTDOWN"));
     group.restart(leader);
 
     let leader = group.settle();
-    let mut server = group.take(leader);
-    let before = server.output().matches("Handing the lead over").count();
-    server.signal(SIGTERM);
-    assert!(server.wait().success());
-    assert_eq!(server.output().matches("Handing the lead over").count(), before + 1);
+    assert_hands_over_and_exits(group.take(leader), |server| server.signal(SIGTERM));
     writer.finish(&group);
 }
 
@@ -65,10 +67,10 @@ fn a_handover_that_cannot_succeed_is_refused_aborted_or_given_up() {
         "FAILOVER => -ERR This member is a follower. Send that to the leader…
         SENTINEL FAILOVER other => -ERR No such master with that name",
     );
-    let mut c = group.connect(0);
+    let (mut c, unused) = (group.connect(0), free_port());
     c.transcript(&format!(
         "{to_leader} => -ERR {leader} is the leader already
-        FAILOVER TO 127.0.0.1 1 => -ERR 127.0.0.1:1 is not a member…
+        FAILOVER TO 127.0.0.1 {unused} => -ERR 127.0.0.1:{unused} is not a member…
         {to_frozen} TIMEOUT 1000 FORCE => -ERR FAILOVER FORCE would lose writes…
         FAILOVER ABORT => -ERR No failover in progress."
     ));
@@ -97,27 +99,30 @@ fn a_handover_that_cannot_succeed_is_refused_aborted_or_given_up() {
 }
 
 #[test]
-fn a_leader_whose_disk_is_full_hands_over_and_one_whose_log_is_removed_loses_nothing() {
-    let group = Group::form(&STEADY);
+fn a_leader_whose_disk_is_full_or_whose_log_is_removed_hands_over() {
+    let mut group = Group::form(&STEADY);
+    let pid = group[0].pid();
     let limit_file_size = |limit: &str| {
-        let args = [format!("--pid={}", group[0].pid()), format!("--fsize={limit}:")];
+        let args = [format!("--pid={pid}"), format!("--fsize={limit}:")];
         assert_eq!(run(Command::new("prlimit").args(args)).code, 0);
     };
     let writer = Writer::start(&group);
     limit_file_size("200000");
-    group.try_call(0, &format!("SET large {}", "x".repeat(300_000)));
+    let reply = group.try_call(0, &format!("SET large {}", "x".repeat(300_000)));
     let leader = heir_of(&group, 0);
+    // The followers have it, so an error would not be the truth.
+    group.expect("STRLEN large", "300000");
+    assert!(reply.as_ref().is_none_or(|reply| reply.to_string() == "OK"), "{reply:?}");
     writer.wait_for_more();
     assert!(group.info(0).get("error").contains("File too large"), "{:?}", group.info(0));
     group.wait_for(leader, "voters_up", "2");
     limit_file_size("unlimited");
     group.settle();
 
+    // The new base that would mend its log is never finished.
+    group.connect(leader).expect("CONFIG SET rdb-key-save-delay 600000000", "OK");
     fs::remove_file(last_segment(&group.dir(leader))).unwrap();
-    wait_until("it is noticed", || {
-        let info = group.ask(leader, "INFO persistence").to_string();
-        info.contains("aof_file_faults:1") && info.contains("aof_files_status:ok")
-    });
-    writer.wait_for_more();
+    heir_of(&group, leader);
+    group.kill(leader);
     writer.finish(&group);
 }

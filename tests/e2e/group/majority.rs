@@ -19,6 +19,7 @@ fn without_a_majority_commands_get_an_error_until_it_is_back() {
     assert!(writer.is_closed());
 
     group.wait_for(leader, "state", "cut-off");
+    let other = group.address(others[0]);
     let sha = group.connect(leader).text("SCRIPT LOAD \"return redis.call('GET', 'k')\"");
     group.connect(leader).transcript(&format!(
         r#"GET k => -MASTERDOWN {NO_LEADER}…
@@ -31,7 +32,7 @@ fn without_a_majority_commands_get_an_error_until_it_is_back() {
         GET k => -MASTERDOWN…
         EXEC => -EXECABORT…
         PSYNC ? -1 => -MASTERDOWN…
-        GROUP ADD 127.0.0.1:1 => -MASTERDOWN {NO_LEADER}…
+        GROUP REMOVE {other} => -MASTERDOWN {NO_LEADER}…
         SENTINEL GET-MASTER-ADDR-BY-NAME main => nil
         SENTINEL MASTERS => []
         SENTINEL MASTER main => -MASTERDOWN…
@@ -54,7 +55,7 @@ fn a_takeover_says_what_it_would_lose_and_then_goes_on_with_the_longest_log() {
     let mut group = Group::start(5, &QUICK);
     group.create();
     let old_group = group.info(0).get("id").to_owned();
-    group.kill(4);
+    group.stop(4);
     group.expect("SET kept 1", "OK");
     group.settle();
     group.kill(3);
