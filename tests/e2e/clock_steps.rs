@@ -228,13 +228,13 @@ fn a_decrease_in_the_timestamps_of_redis_is_a_step() {
     let data = TempDir::new().unwrap();
     let (path, mut log) = (data.path().join("appendonly.aof"), Vec::new());
     for (key, seconds) in [100, 110, 120, 108, 115, 130, 140].into_iter().enumerate() {
-        log.extend(format!("#TS:{seconds}\r\n").bytes());
+        log.extend(format!("#TS:{}\r\n", T / 1000 + seconds).bytes());
         amber_resp::write_command(&mut log, &["SET", &key.to_string(), "1"]);
     }
     fs::write(&path, log).unwrap();
     assert_eq!(steps_of(&path)[0]["recorded"], false);
-    assert_eq!(until(112, &path), Choices(vec![2, 4]));
-    assert_eq!(until(135, &path), Keys(6));
+    assert_eq!(until(T / 1000 + 112, &path), Choices(vec![2, 4]));
+    assert_eq!(until(T / 1000 + 135, &path), Keys(6));
 }
 
 #[test]

@@ -28,6 +28,9 @@ fn a_local_time_selects_by_the_zone_and_its_instant_is_printed() {
     let told = "aof-tools: --since 2023-07-01 14:02 is 2023-07-01T12:02:00Z \
                 (2023-07-01 14:02:00 CEST)\n";
     assert_eq!(outcome.stderr, told);
+    for same in ["2023-07-01 14:02:00 CEST", "01 Jul 2023 14:02:00.000", "2023-07-01 08:02 -0400"] {
+        assert_eq!(cat(ZONE, same).stdout, outcome.stdout, "{same}");
+    }
     assert_eq!(cat("UTC0", "2023-07-01 14:02").text(), "");
     assert_eq!(cat(ZONE, "2023-07-01T12:02:00Z").stderr, "");
 
@@ -35,6 +38,8 @@ fn a_local_time_selects_by_the_zone_and_its_instant_is_printed() {
         (ZONE, "2023-10-29 02:30", "is ambiguous"),
         (ZONE, "2023-03-26 02:30", "does not exist"),
         ("Europe/Berlinn", "14:02", "names no time zone"),
+        (ZONE, "14.02", "give a local time"),
+        (ZONE, "20230701", "give a local time"),
     ] {
         let outcome = cat(zone, since);
         assert!(outcome.code == 2 && outcome.stderr.contains(problem), "{outcome:?}");
@@ -72,4 +77,9 @@ fn history_takes_times() {
     assert_eq!(commands_of(&between), ["FLUSHDB"]);
     let outcome = aof_tools(&["history", "k", "--since", &moments[3]], server.dir());
     assert!(outcome.code == 1 && outcome.stderr.contains("in that time"), "{outcome:?}");
+    for command in [&["history", "k"][..], &["cat"]] {
+        let swapped = ["--since", &moments[2], "--until", &moments[0]];
+        let outcome = aof_tools(&[command, &swapped].concat(), server.dir());
+        assert!(outcome.code == 2 && outcome.stderr.contains("before its start"), "{outcome:?}");
+    }
 }

@@ -48,6 +48,18 @@ impl Coverage {
 
 impl<'a> Matcher<'a> {
     pub(super) fn new(selection: &'a Selection, timeline: &Timeline<'_>) -> Result<Self, Failure> {
+        // `now` is the log's end, whatever its stamps say.
+        if let Some((since, until)) = selection.since.zip(selection.until)
+            && since.time > until.time
+            && !since.is_now
+            && !until.is_now
+        {
+            return Err(Failure::Unable(format!(
+                "the selection would end at {}, before its start at {}. Swap the times, or give \
+                 the day of each",
+                until.time, since.time
+            )));
+        }
         Ok(Self {
             selection,
             flushes_have_keys: false,

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use jiff::civil::{self, DateTime};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{Timestamp, ToSpan};
 
@@ -11,6 +12,10 @@ use crate::{Millis, Time};
 
 /// As seconds this is the year 5138, and as milliseconds 1973.
 const FIRST_MILLISECONDS: i64 = 100_000_000_000;
+/// In 1990. A smaller number is meant as something else, as `14.02`, `20261231` or `202612311402` is.
+const FIRST_UNIX_TIME: Time = Time(631_152_000_000);
+/// The last is that of a server's log.
+const DATES: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y"];
 const TIMES_OF_DAY: [&str; 5] = ["%H:%M", "%H:%M:%S%.f", "%I%p", "%I:%M%p", "%I:%M:%S%p"];
 const DAYS: [(&str, i64); 3] = [("yesterday", -1), ("today", 0), ("tomorrow", 1)];
 
@@ -68,20 +73,46 @@ fn parse(
     } else if let Some(time) = relative(&text, now) {
         return Ok(TypedTime { time, explanation: Some(time.to_string()) });
     }
-    match text.strip_suffix("utc").or(text.strip_suffix('z')) {
-        Some(text) => in_zone(text.trim_end(), now, &TimeZone::UTC),
-        None => in_zone(&text, now, &local_zone()?),
+    match split_offset(&text) {
+        Some((text, offset)) => in_zone(text.trim_end(), now, &TimeZone::fixed(offset)),
+        None => in_local_zone(&text, now, &local_zone()?),
     }
 }
 
+/// What comes before a final `UTC` or `+01:00`, and that offset.
+fn split_offset(text: &str) -> Option<(&str, Offset)> {
+    if let Some(rest) = text.strip_suffix("utc").or(text.strip_suffix('z')) {
+        return Some((rest, Offset::UTC));
+    }
+    let (rest, word) = text.rsplit_once(' ')?;
+    let offset = ["%z", "%:z"].iter().find_map(|form| BrokenDownTime::parse(form, word).ok())?;
+    Some((rest, offset.offset()?))
+}
+
+/// It may end with the name that the zone had at that time, such as `CET`.
+fn in_local_zone(text: &str, now: Time, zone: &TimeZone) -> Result<TypedTime, String> {
+    let with_name = || {
+        let (rest, name) = text.rsplit_once(' ')?;
+        let typed = in_zone(rest.trim_end(), now, zone).ok()?;
+        let local = Timestamp::from_millisecond(typed.time.0).ok()?.to_zoned_datetime(zone.clone());
+        local.strftime("%Z").to_string().eq_ignore_ascii_case(name).then_some(typed)
+    };
+    in_zone(text, now, zone).or_else(|problem| with_name().ok_or(problem))
+}
+
 fn absolute(text: &str) -> Option<Time> {
+    let Some(time) = unix_time(text) else { return text.parse().ok().map(time_of) };
+    let is_compact_date = text.len() == 14 && DateTime::strptime("%Y%m%d%H%M%S", text).is_ok();
+    (time == Time(0) || time >= FIRST_UNIX_TIME && !is_compact_date).then_some(time)
+}
+
+fn unix_time(text: &str) -> Option<Time> {
     if let Ok(number @ 0..) = text.parse::<i64>() {
         Some(Time(if number < FIRST_MILLISECONDS { number * 1000 } else { number }))
-    } else if let Ok(seconds) = text.parse::<f64>() {
+    } else {
+        let seconds = text.parse::<f64>().ok()?;
         let is_plausible = (0.0..FIRST_MILLISECONDS as f64).contains(&seconds);
         is_plausible.then(|| Time((seconds * 1000.0).round() as i64))
-    } else {
-        text.parse().ok().map(time_of)
     }
 }
 
@@ -119,14 +150,18 @@ fn split_day(text: &str, today: civil::Date) -> Option<(civil::Date, &str)> {
             return Some((today.checked_add(days.days()).ok()?, rest.trim_start()));
         }
     }
-    let (date, rest) = text.split_once([' ', 't']).unwrap_or((text, ""));
+    let (date, len) =
+        DATES.iter().find_map(|form| BrokenDownTime::parse_prefix(form, text).ok())?;
     // Nobody means the year 25.
-    let date = civil::Date::strptime("%Y-%m-%d", date).ok().filter(|date| date.year() >= 1000)?;
-    Some((date, rest.trim_start()))
+    let date = date.to_date().ok().filter(|date| date.year() >= 1000)?;
+    match &text[len..] {
+        "" => Some((date, "")),
+        rest => Some((date, rest.strip_prefix([' ', 't'])?.trim_start())),
+    }
 }
 
 fn time_of_day(text: &str) -> Option<civil::Time> {
-    let text = text.replace(" am", "am").replace(" pm", "pm");
+    let text = text.replace(" am", "am").replace(" pm", "pm").replace(',', ".");
     TIMES_OF_DAY.iter().find_map(|form| civil::Time::strptime(form, &text).ok())
 }
 
@@ -195,12 +230,21 @@ mod tests {
             ("2023-07-01 14:02", "2023-07-01T12:02:00Z"),
             ("2023-11-14T23:13:20", "2023-11-14T22:13:20Z"),
             ("2023-07-01", "2023-06-30T22:00:00Z"),
+            ("2023/07/01 14:02", "2023-07-01T12:02:00Z"),
+            ("01 Jul 2023 14:02:30.123", "2023-07-01T12:02:30.123Z"),
+            ("2023-07-01  14:02:30,123", "2023-07-01T12:02:30.123Z"),
+            ("2023-07-01 14:02:30 -0400", "2023-07-01T18:02:30Z"),
+            ("2023-07-01 14:02 +05:30", "2023-07-01T08:32:00Z"),
+            ("2023-07-01 14:02:00 CEST", "2023-07-01T12:02:00Z"),
+            ("0", "1970-01-01T00:00:00Z"),
         ];
         for (text, want) in cases {
             assert_eq!(read(text).map(|typed| typed.time.to_string()), Ok(want.into()), "{text}");
         }
-        for text in ["", "10m", "-5", "nan", "24:00", "14:2x", "2023-02-30", "23-11-14", "1/2/2023"]
-        {
+        let malformed = ["", "10m", "-5", "nan", "24:00", "14:2x", "2023-02-30", "23-11-14"];
+        let doubtful = ["1/2/2023", "2023-07-01 14:02 CET", "14:02 IST", "2023-11-1414:02"];
+        let no_unix_times = ["14.02", "1402", "2023", "20231114", "202311141402", "20231114140230"];
+        for text in [&malformed[..], &doubtful, &no_unix_times].concat() {
             assert_eq!(read(text), Err(FORMS.into()), "{text}");
         }
     }
