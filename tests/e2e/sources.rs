@@ -4,7 +4,7 @@ use std::slice;
 
 use amberkv_tests::cluster::{call_anywhere, form, start_node};
 use amberkv_tests::snapshot_store::url;
-use amberkv_tests::{Certificates, Launch, Server, free_port};
+use amberkv_tests::{Certificates, Launch, Server, binary, free_port};
 
 use crate::rdb_convert::Workspace;
 
@@ -68,6 +68,7 @@ fn a_cluster_and_its_backup_are_read_as_a_whole() {
     let node = url(&nodes[1]);
     assert_all_commands_read(&workspace, &node);
     assert_eq!(sorted_keys(&workspace, &format!("{node} --node-only")), "?,a");
+    workspace.refuses(&format!("rdb-tools {node}/1"), 2, &["has no database 1"]);
     workspace.ok(&format!("rdb-tools backup --from {node} --to kept"));
     assert_all_commands_read(&workspace, "kept");
     workspace.refuses("rdb-tools kept --node-only", 2, &["one shard's file"]);
@@ -128,7 +129,8 @@ fn a_database_in_a_url_is_honoured_or_refused() {
     for (path, keys) in [("", "a,b"), ("/", "a,b"), ("/0", "a"), ("/3", "b"), ("/4", "")] {
         assert_eq!(workspace.keys(&format!("{from}{path}")), keys, "{path}");
     }
-    workspace.refuses(&format!("rdb-tools {from}/x"), 2, &["give the server as"]);
+    workspace.refuses(&format!("rdb-tools {from}/x"), 2, &["as redis://HOST[:PORT][/DB],"]);
+    workspace.refuses(&format!("rdb-tools {from}/16"), 2, &["has no database 16"]);
 
     let replay = format!("rdb-tools replay {from}");
     workspace.refuses(&format!("{replay} --to {to}/0"), 2, &["(0, 3)", "--to-db 0"]);
@@ -200,6 +202,21 @@ fn an_archive_stands_for_its_outermost_dump() {
     workspace
         .ok("truncate -s 1G data/holes && tar cf holes --sparse --posix data && rm data/holes");
     workspace.refuses("rdb-tools holes", 2, &["data/holes", "expands to over"]);
+}
+
+#[test]
+fn a_file_of_another_packer_is_not_called_damaged() {
+    let workspace = Workspace::new();
+    for (start, name) in
+        [(&b"\xFD7zXZ\0"[..], "xz"), (b"BZh91AY&SY", "bzip2"), (b"PK\x03\x04", "zip")]
+    {
+        workspace.write("packed", [start, &[7; 100]].concat());
+        let advice = format!("packed with {name}");
+        let of_a_log = format!("'{}' check packed", binary("aof-tools").display());
+        for line in ["rdb-tools check packed", "rdb-tools - < packed", &of_a_log] {
+            workspace.refuses(line, 2, &[&advice]);
+        }
+    }
 }
 
 #[test]

@@ -11,9 +11,9 @@ use fluent_uri::Uri;
 
 use crate::Stream;
 
-const MALFORMED: &str = "give the server as redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://… or \
-    unix:///PATH, with special characters percent-encoded. The password can also be put in \
-    REDISCLI_AUTH";
+const MALFORMED: &str = "give the server as redis://HOST[:PORT][/DB], rediss://… or unix:///PATH. A \
+    login goes before the host, as [USER]:PASSWORD@ with special characters percent-encoded. The \
+    password can also be put in REDISCLI_AUTH";
 
 #[derive(Clone)]
 pub(crate) struct Address {

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use amber_rdb::envelope::{FREE_EXPANSION, MAX_RATIO};
 use amber_text::Size;
 
+const MAGIC_LEN: u64 = 10;
 /// The most that `zstd --long` can ask for. Only as much of a window is touched as is filled.
 const MAX_ZSTD_WINDOW_LOG: u32 = 31;
 /// The library tells this error from damage only by its text.
@@ -22,15 +23,24 @@ static IS_STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
 pub enum Compression {
     Gzip,
     Zstd,
+    /// One that is only recognised, so that such a file is not taken for a damaged one.
+    Unsupported(&'static str),
 }
 
 impl Compression {
-    /// Tells by a file's first four bytes.
+    /// Tells by a file's first ten bytes.
     pub fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1F, 0x8B, ..] => Some(Self::Gzip),
             // The second is a skippable frame, with which `pzstd` begins.
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
+            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Unsupported("xz")),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => {
+                Some(Self::Unsupported("bzip2"))
+            }
+            [0x04, 0x22, 0x4D, 0x18, ..] => Some(Self::Unsupported("lz4")),
+            [b'P', b'K', 3, 4, ..] => Some(Self::Unsupported("zip")),
+            [b'7', b'z', 0xBC, 0xAF, 0x27, 0x1C, ..] => Some(Self::Unsupported("7z")),
             _ => None,
         }
     }
@@ -44,13 +54,22 @@ impl Compression {
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
                 Box::new(decoder)
             }
+            Self::Unsupported(name) => {
+                return Err(io::Error::other(format!(
+                    "it is packed with {name}, and only gzip and zstd are read. Unpack it first"
+                )));
+            }
         })
     }
 }
 
 impl fmt::Display for Compression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Gzip { "gzip" } else { "zstd" })
+        f.write_str(match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Unsupported(name) => name,
+        })
     }
 }
 
@@ -80,7 +99,7 @@ impl Unpacked {
 
     pub fn new(mut source: impl Read + 'static) -> io::Result<Self> {
         let mut start = Vec::new();
-        source.by_ref().take(4).read_to_end(&mut start)?;
+        source.by_ref().take(MAGIC_LEN).read_to_end(&mut start)?;
         let (compression, taken) = (Compression::of(&start), Rc::default());
         let source = Metered { source: Cursor::new(start).chain(source), taken: Rc::clone(&taken) };
         let reader: Box<dyn Read> = match compression {

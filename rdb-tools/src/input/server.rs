@@ -7,7 +7,7 @@ use std::path::Path;
 use amber_backup::Tap;
 use amber_backup::snapshot::Facts;
 use amber_cli::{Failure, Terminal, no_scratch};
-use amber_client::{ConnectArgs, Endpoint};
+use amber_client::{ConnectArgs, Endpoint, Server, refusal};
 use amber_convert::{Dump, join};
 use amber_disk::Mapping;
 use amber_drafts::scratch_error;
@@ -21,6 +21,9 @@ pub(super) fn open(
     capture: &CaptureArgs,
 ) -> Result<Dump, Failure> {
     let (mut server, database) = connection.connect_with_database(url)?;
+    if let Some(db @ 1..) = database {
+        require_database(&mut server, db)?;
+    }
     let endpoint = server.endpoint().clone();
     let max_wait = capture.max_wait.duration();
     let shards = if capture.takes_cluster(&mut server)? {
@@ -35,6 +38,20 @@ pub(super) fn open(
     };
     let path = database.map(|db| format!("/{db}")).unwrap_or_default();
     Ok(join(Path::new(&(endpoint.public_url() + &path)), shards, database)?)
+}
+
+/// A user that may take snapshots need not be allowed to `SELECT`, so only a clear no counts.
+fn require_database(server: &mut Server, db: u32) -> Result<(), Failure> {
+    let reply = server.call(&[b"SELECT", db.to_string().as_bytes()])?;
+    let is_missing =
+        |error: &String| error.contains("out of range") || error.contains("cluster mode");
+    match refusal(&reply).filter(is_missing) {
+        Some(error) => Err(Failure::Unable(format!(
+            "{} has no database {db}: {error}. Name another in the URL, or none",
+            server.name()
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn receive(
