@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use amber_aof::Verdict;
 use amber_cli::{Answer, Failure, warn};
+use amber_text::Time;
 
 use crate::line::{Lines, WHO_HELP};
 use crate::selection::Matcher;
 use crate::timeline::{After, POLL, open_with, out_of_reach};
 use crate::{CommandId, Entry, Follower, Input, PATH_HELP, Player, Selection, Timeline, shown};
+
+/// A server has written a commit this long after it stamped it, unless its disk stalls.
+const WRITE_DELAY_MS: i64 = 2000;
 
 /// Print each command with its id, time, database and writer
 #[derive(clap::Args)]
@@ -88,10 +92,19 @@ impl Args {
         ambiguity.iter().for_each(|problem| warn(format_args!("aof-tools: {problem}")));
         while !after.is_done() {
             std::thread::sleep(POLL);
-            follower.catch_up(&mut after, on_loss)?;
+            // An idle server writes no later command that would show it.
+            let is_over = self.is_past_until();
+            let is_caught_up = follower.catch_up(&mut after, on_loss)?;
             after.player.lines.flush()?;
+            if is_over && is_caught_up {
+                break;
+            }
         }
         Ok(())
+    }
+
+    fn is_past_until(&self) -> bool {
+        self.selection.until.is_some_and(|until| until.time.0 < Time::now().0 - WRITE_DELAY_MS)
     }
 }
 

@@ -88,3 +88,13 @@ fn an_id_that_is_not_kept_is_an_error() {
     wait_until("the old log is gone", || logged(&["cat"], server.dir()).is_empty());
     Following::start("cat", server.dir(), &["--after", &id]).expect_end(2, "does not reach");
 }
+
+#[test]
+fn following_ends_at_until_though_no_later_command_comes() {
+    let data = TempDir::new().unwrap();
+    StampedLog::begin(data.path(), START_MS).write(START_MS + 1);
+    let until = (START_MS + 5).to_string();
+    let mut cat = Following::start("cat", data.path(), &["--json", "--until", &until]);
+    cat.expect_end(0, "");
+    assert_eq!(whole_lines(&cat), ["SET k0 1"]);
+}

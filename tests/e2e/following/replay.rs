@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use amberkv_tests::cluster::{form, start_node};
 use amberkv_tests::generator::{CommandTable, Generator, Repertoire, seeds};
 use amberkv_tests::log_tools::{aof_tools, rewrite};
+use amberkv_tests::snapshot_store::url;
 use amberkv_tests::{
     Clock, Launch, Relay, Server, assert_same_contents, contents, free_port, settled_contents,
     wait_until,
@@ -52,6 +54,7 @@ fn finish(mut follower: Following, source: &Server, target: &Server) {
     assert_same_contents(&data_of(target), &data_of(source), "the target");
 }
 
+/// The follower and the target take turns, and the source is killed now and then besides.
 #[test]
 fn the_data_is_equal_after_50_kills_of_either_side() {
     let mut random = fastrand::Rng::with_seed(21);
@@ -66,13 +69,14 @@ fn the_data_is_equal_after_50_kills_of_either_side() {
         // Each of these gives other data if it is lost or repeated.
         let mut lines = Vec::new();
         for step in 0..200 {
-            let db = random.u8(..3);
+            let db = random.u8(..4);
             lines.push(format!("SELECT {db}"));
+            // Databases 2 and 3 are never flushed, which would hide what an earlier kill has done.
             lines.extend(match random.u16(..1500) {
-                0 => vec![format!("SWAPDB 0 {}", db + 1)],
-                1 if kill < 25 => vec!["FLUSHDB".into()],
-                2 if kill < 25 => vec!["FLUSHALL".into()],
-                3..500 => ["MULTI", "INCR n", "DECR m", "EXEC"].map(String::from).into(),
+                _ if (kill, step) == (0, 100) => vec!["FLUSHALL".into()],
+                0 => vec!["SWAPDB 0 1".into()],
+                1..10 if db == 0 => vec!["FLUSHDB".into()],
+                10..500 => ["MULTI", "INCR n", "DECR m", "EXEC"].map(String::from).into(),
                 _ => vec![format!("APPEND text{} {kill}.{step},", random.u8(..8))],
             });
         }
@@ -91,14 +95,16 @@ fn the_data_is_equal_after_50_kills_of_either_side() {
                 watcher.call(&format!("GET {CHECKPOINT}")) != before
             });
         }
-        match random.u8(..4) {
-            0 => source = source.kill().start(),
+        if kill % 2 == 0 {
+            drop(follower);
+            follower = follow(&source, target.port());
+        } else {
             // A follower that has never reached its target gives up.
-            1 if !follower.printed("stderr").is_empty() => target = target.kill().start(),
-            _ => {
-                drop(follower);
-                follower = follow(&source, target.port());
-            }
+            follower.wait_for("it has connected", |it| !it.printed("stderr").is_empty());
+            target = target.kill().start();
+        }
+        if kill % 4 == 1 {
+            source = source.kill().start();
         }
     }
     finish(follower, &source, &target);
@@ -173,8 +179,8 @@ fn a_base_that_was_cut_short_is_sent_anew() {
     relay.allow(14_000);
     let mut follower = follow(&source, relay.port());
     follower.wait_for("a part has arrived", |_| relay.has_stalled());
+    follower.wait_for("the target has run it", |_| target.connect().int("DBSIZE") > 1);
     assert!(target.connect().text(&format!("GET {CHECKPOINT}")).contains("loading"));
-    assert!(target.connect().int("DBSIZE") > 1);
 
     write(&source, "FLUSHALL; SET new 1");
     rewrite(&mut source.connect());
@@ -257,4 +263,41 @@ fn what_cannot_be_continued_is_refused() {
     let nodes = [start_node(None, &[])];
     form(&nodes);
     follow(&source, nodes[0].port()).expect_end(2, "is in a cluster");
+}
+
+#[test]
+fn the_source_and_its_replica_are_no_targets() {
+    let source = Server::start(&[]);
+    follow(&source, source.port()).expect_end(2, "the log's own server");
+    source.connect().expect("DBSIZE", "0");
+    write(&source, "SET k 1");
+    let replica = Server::start(&["--replicaof", "127.0.0.1", &source.port().to_string()]);
+    wait_until("it has the key", || replica.connect().call("GET k").as_bytes().is_some());
+    for (target, problem) in [(&source, "the log's own server"), (&replica, "is a replica")] {
+        let mut follower = follow(&source, target.port());
+        follower.expect_end(2, problem);
+        assert!(!follower.printed("stderr").contains("FLUSHALL"));
+    }
+}
+
+#[test]
+fn a_checkpoint_of_version_1_is_resumed_and_a_later_one_is_not() {
+    // The checkpoint stands after the third of this log's four increments.
+    let log = Path::new(env!("CARGO_MANIFEST_DIR")).join("../engine/aof/tests/fixtures/v1");
+    let manifest = log.join("appendonly.aof.manifest").canonicalize().unwrap();
+    let fixture = include_str!("../fixtures/checkpoint-v1.json");
+    let stored = fixture.replace("SOURCE", manifest.to_str().unwrap());
+    let target = Server::start(&[]);
+    write(&target, "SELECT 2; SET a 100");
+    let resume = |checkpoint: &str| {
+        target.connect().call_words(&["SET", CHECKPOINT, checkpoint]);
+        Following::start("replay", &log, &["--to", &url(&target)])
+    };
+    resume(&stored.replace(r#""v":1"#, r#""v":2"#)).expect_end(2, "that this release can read");
+
+    let mut follower = resume(&stored);
+    follower.wait_for("it resumes", |it| it.printed("stderr").contains("resuming"));
+    follower.signal(Signal::SIGTERM);
+    follower.expect_end(0, "");
+    target.connect().transcript("SELECT 2 => OK\nGET a => \"101\"");
 }

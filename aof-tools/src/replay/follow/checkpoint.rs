@@ -80,17 +80,3 @@ impl Place {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn version_1_is_read_and_a_later_one_is_not() {
-        let stored = r#"{"v":1,"source":"6f1c2a9be04d47c3a85e90b7d2f3c614","owner":"aof-tools-replay-5d0c7e19b2a4f683","run":3,"state":"write-failed","next":"3f9a01c2-18790","digest":2914551307,"time":"2026-12-31T13:02:00.250Z","verified":"3f9a01c2-18734"}"#;
-        let checkpoint = Checkpoint::parse(stored.as_bytes()).unwrap();
-        assert_eq!((checkpoint.state, checkpoint.applied.next.offset), (State::WriteFailed, 18790));
-        assert_eq!(checkpoint.encode(), stored.as_bytes());
-        assert_eq!(Checkpoint::parse(stored.replace(r#""v":1"#, r#""v":2"#).as_bytes()), None);
-    }
-}

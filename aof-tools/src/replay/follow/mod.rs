@@ -21,7 +21,8 @@ pub(super) use doubts::databases_of;
 use session::Session;
 use target::Target;
 
-const START_OVER: &str = "To start over, empty the target with FLUSHALL and FUNCTION FLUSH";
+const START_OVER: &str = "To start over, make sure that the target is the right server and has no \
+    data that the log lacks and you need. Then empty it with FLUSHALL and FUNCTION FLUSH";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// What lasts from one connection to the next.
@@ -83,6 +84,7 @@ impl Run<'_> {
     fn follow_into(&mut self, target: &mut Target) -> Result<Option<String>, Failure> {
         let path = &self.args.path;
         let source = source_name(&Input::open(path)?)?;
+        target.require_separate_from(&source)?;
         let found = target.watch()?;
         found.iter().try_for_each(|found| self.require_usable(found, &source, target))?;
         if let Some(Checkpoint { state: State::Loading, owner, .. }) = &found

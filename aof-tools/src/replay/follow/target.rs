@@ -54,6 +54,19 @@ impl Target {
         &mut self.server
     }
 
+    /// Fails for the server that writes the log, and for any other that must not be emptied for it.
+    pub(super) fn require_separate_from(&mut self, dataset_id: &str) -> Result<(), Failure> {
+        let problem = if self.info_has(b"replication", "role:slave")? {
+            "is a replica, and takes no writes. Name its primary, or another server"
+        } else if self.info_has(b"persistence", &format!("dataset_id:{dataset_id}"))? {
+            "has the dataset_id of this log, so it is the log's own server or began as a copy of \
+             it. Name another server, or one that was started on an empty folder"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::Unable(format!("{} {problem}", self.name())))
+    }
+
     /// Reads the checkpoint, for the first time.
     pub(super) fn watch(&mut self) -> Result<Option<Checkpoint>, Failure> {
         let key = self.key.clone();
@@ -80,9 +93,7 @@ impl Target {
     }
 
     pub(super) fn has_keys(&mut self) -> Result<bool, Failure> {
-        let info = self.ask(&[b"INFO", b"keyspace"])?;
-        let mut lines = info.as_bytes().unwrap_or_default().split(|&byte| byte == b'\n');
-        Ok(lines.any(|line| line.starts_with(b"db")))
+        self.info_has(b"keyspace", "db")
     }
 
     pub(super) fn has_libraries(&mut self) -> Result<bool, Failure> {
@@ -129,6 +140,13 @@ impl Target {
 
     pub(super) fn store(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
         self.begin(0)?.commit(checkpoint).map(drop)
+    }
+
+    /// Whether a line of that section begins so.
+    fn info_has(&mut self, section: &[u8], start: &str) -> Result<bool, Failure> {
+        let info = self.ask(&[b"INFO", section])?;
+        let mut lines = info.as_bytes().unwrap_or_default().split(|&byte| byte == b'\n');
+        Ok(lines.any(|line| line.starts_with(start.as_bytes())))
     }
 
     /// One command in database 0, which must not fail.
