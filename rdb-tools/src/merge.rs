@@ -8,10 +8,11 @@ use amber_client::ConnectArgs;
 use amber_convert::{
     Clock, Converter, Dump, Fingerprints, Options, Router, library_name, require_sound,
 };
+use amber_drafts::scratch_error;
 use amber_rdb::{Key, Reader, Record, Version};
 use amber_text::{Counted, Escaped};
 
-use crate::input::{InputOptions, SOURCE_HELP, Tolerance, for_each_name};
+use crate::input::{InputOptions, SOURCE_HELP, Tolerance};
 
 const MAX_NAMED: usize = 10;
 
@@ -103,12 +104,14 @@ impl Search<'_> {
         let fingerprint = |key: &Key<'_>| hasher.hash_one((key.db, key.header.name));
         let mut all = Fingerprints::default();
         for dump in self.dumps {
-            for_each_name(dump, filter, |key| all.push(fingerprint(key)).map_err(no_scratch))?;
+            dump.for_each_key(filter, |key, _| {
+                Ok(all.push(fingerprint(key)).map_err(scratch_error)?)
+            })?;
         }
         let suspects = all.take_repeats().map_err(no_scratch)?;
         let mut owners = Owners::new();
         for (index, dump) in self.dumps.iter().enumerate().filter(|_| !suspects.is_empty()) {
-            for_each_name(dump, filter, |key| {
+            dump.for_each_key(filter, |key, _| {
                 if suspects.contains(&fingerprint(key)) && is_live(key, self.clocks[index]) {
                     let (name, db) = (key.header.name, key.db);
                     let owner = owners.entry(db).or_default().entry(name.to_vec()).or_insert(index);

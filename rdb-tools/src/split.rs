@@ -13,7 +13,6 @@ use amber_resp::{SLOTS, key_slot};
 use amber_text::{Counted, Escaped, Slots};
 
 use crate::Input;
-use crate::input::for_each_name;
 
 /// Each is an open file with its buffers.
 const MAX_PARTS: u16 = 512;
@@ -75,7 +74,7 @@ impl Command {
     fn plan(&self, dump: &Dump) -> Result<(Vec<String>, Parts), Failure> {
         if self.way.by_db {
             let mut found = BTreeSet::new();
-            for_each_name(dump, &self.options.filter, |key| {
+            dump.for_each_key(&self.options.filter, |key, _| {
                 found.insert(key.db);
                 Ok(())
             })?;

@@ -5,6 +5,7 @@ use std::process::{Child, Command};
 use amberkv_tests::cluster::{form, start_node};
 use amberkv_tests::generator::{CommandTable, Generator, Repertoire, seeds};
 use amberkv_tests::log_tools::{aof_tools, converted, find_logged, rewrite};
+use amberkv_tests::snapshot_store::url;
 use amberkv_tests::{
     Clock, Launch, Server, Value, assert_same_contents, binary, contents, settled_contents,
     wait_until,
@@ -66,10 +67,6 @@ fn run_all(server: &Server, lines: &str) {
         let reply = connection.call(line);
         assert!(!matches!(reply, Value::Error(_)), "{line}: {reply}");
     }
-}
-
-fn url(server: &Server) -> String {
-    format!("redis://127.0.0.1:{}", server.port())
 }
 
 #[track_caller]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use amberkv_tests::log_tools::rewrite;
+use amberkv_tests::snapshot_store::url;
 use amberkv_tests::{Outcome, Server, contents, tool};
 
 /// A server with a key of each type, which it has saved.
@@ -31,8 +32,7 @@ fn source() -> Server {
 }
 
 fn replay(program: &str, path: &Path, target: &Server, options: &[&str]) -> Outcome {
-    let url = format!("redis://127.0.0.1:{}", target.port());
-    tool(program, [&["replay", path.to_str().unwrap(), "--to", &url], options].concat())
+    tool(program, [&["replay", path.to_str().unwrap(), "--to", &url(target)], options].concat())
 }
 
 #[track_caller]
@@ -220,6 +220,11 @@ fn a_log_is_replayed_in_part_under_other_names_and_into_another_database() {
     let want = server_after(&["SELECT 5", "MSET b:base 2 b:1 a:1 b:3 2"]);
     assert_eq!(contents(&mut target.connect()), contents(&mut want.connect()));
 
+    let (log, dump) = (source.dir().to_str().unwrap(), target.dir().join("converted.rdb"));
+    let convert = ["convert", log, "-o", dump.to_str().unwrap()];
+    assert_ends(&tool("aof-tools", [&convert[..], &options].concat()), 0, "3 keys");
+    assert_ends(&tool("rdb-tools", ["diff", convert[3], &url(&want)]), 0, "No difference");
+
     let target = Server::start(&[]);
     for (options, problem) in [
         (["--to-db", "5"], "uses the databases [0, 1]"),
@@ -228,6 +233,8 @@ fn a_log_is_replayed_in_part_under_other_names_and_into_another_database() {
     ] {
         assert_ends(&replay("aof-tools", source.dir(), &target, &options), 2, problem);
     }
+    let nothing = replay("aof-tools", source.dir(), &target, &["--match", "typo:*"]);
+    assert_ends(&nothing, 1, "no key passes the filters");
     assert!(contents(&mut target.connect()).is_empty());
 }
 
@@ -243,4 +250,58 @@ fn a_log_goes_to_the_database_in_the_url_and_flushes_no_other() {
     );
     let want = server_after(&["SET own 1", "SELECT 4", "SET k 1"]);
     assert_eq!(contents(&mut target.connect()), contents(&mut want.connect()));
+}
+
+#[test]
+fn a_prefix_is_called_unused_only_if_neither_the_base_nor_a_command_has_it() {
+    let source = server_after(&["SET base:1 1", "rewrite", "SET later:1 1"]);
+    let target = Server::start(&[]);
+    let options = ["base:=b:", "later:=l:", "typo:=t:"].map(|rename| ["--rename-prefix", rename]);
+    let outcome = replay("aof-tools", source.dir(), &target, options.as_flattened());
+    assert_eq!(outcome.stderr, "note: no key begins with \"typo:\"\n");
+    target.connect().expect("EXISTS b:1 l:1", "2");
+}
+
+#[test]
+fn a_key_that_is_moved_onto_a_new_name_is_refused() {
+    let source = server_after(&["SET a:1 1", "MOVE a:1 1", "SELECT 1", "SET b:1 2"]);
+    let target = Server::start(&[]);
+    let outcome = replay("aof-tools", source.dir(), &target, &["--rename-prefix", "a:=b:"]);
+    assert_ends(&outcome, 2, "gives two keys the name \"b:1\"");
+}
+
+#[test]
+fn a_series_is_not_sent_without_the_samples_of_its_rule() {
+    for has_rdb_base in ["yes", "no"] {
+        let source = server_after(&[
+            &format!("CONFIG SET aof-use-rdb-preamble {has_rdb_base}"),
+            "TS.CREATE raw",
+            "TS.CREATE sums",
+            "TS.CREATERULE raw sums AGGREGATION sum 10",
+            "TS.ADD raw 1 5",
+            "BF.ADD bloom item",
+            "rewrite",
+            "TS.ADD raw 11 0",
+        ]);
+        let target = Server::start(&[]);
+        let run = |options| replay("aof-tools", source.dir(), &target, options);
+        assert_ends(&run(&["--match", "sums"]), 2, "that feeds one that is");
+        assert_ends(&run(&["--match", "bloom", "--rename-prefix", "=new:"]), 0, "");
+        assert_ends(&run(&["--match", "sums", "--match", "raw"]), 0, "");
+        target.connect().transcript("TS.RANGE sums - + => [[0, 5]]\nBF.EXISTS new:bloom item => 1");
+    }
+}
+
+#[test]
+fn a_restored_series_with_a_rule_is_not_renamed() {
+    let source = server_after(&[
+        "CONFIG SET aof-use-rdb-preamble no",
+        "TS.CREATE raw",
+        "TS.CREATE sums",
+        "TS.CREATERULE raw sums AGGREGATION sum 10",
+        "rewrite",
+    ]);
+    let target = Server::start(&[]);
+    let outcome = replay("aof-tools", source.dir(), &target, &["--rename-prefix", "=new:"]);
+    assert_ends(&outcome, 2, "has the names of other keys inside");
 }

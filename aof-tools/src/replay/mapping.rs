@@ -1,23 +1,18 @@
 //! The filters, `--rename-prefix` and `--to-db`, applied to a log's commands.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
-use std::hash::BuildHasher;
+use std::collections::BTreeSet;
 
 use amber_aof::{Kind, Rdb};
 use amber_cli::Failure;
 use amber_commands::logged;
-use amber_convert::{KeyMap, NameFilter};
+use amber_convert::{KeyMap, NameFilter, SeriesLinks};
 use amber_disk::File;
-use amber_rdb::Record;
-use amber_text::Escaped;
+use amber_rdb::payload::Payload;
 
 use super::expiries::Words;
 use super::follow::databases_of;
 use crate::{Entry, Playback, Player};
-
-const AS_DATA: &str = "To send the data instead of the commands, run `aof-tools convert` and then \
-                       `rdb-tools replay` with these options";
 
 /// Which keys are sent, and where they go.
 pub(super) struct Mapping {
@@ -40,31 +35,6 @@ impl Mapping {
             true => playback.play(&mut Mapped { mapping: self, player }),
             false => playback.play(player),
         }
-    }
-
-    /// Fails if keys that are apart in the log could meet in the server.
-    pub(super) fn require_no_merging(&self, playback: &Playback<'_>) -> Result<(), Failure> {
-        if !self.map.is_active() {
-            return Ok(());
-        }
-        let mut survey = Survey {
-            mapping: self,
-            databases: BTreeSet::new(),
-            origins: HashMap::new(),
-            merged: None,
-        };
-        playback.play(&mut survey)?;
-        let problem = match (self.map.only_db(), Vec::from_iter(survey.databases), survey.merged) {
-            (Some(db), used, _) if used.len() > 1 => format!(
-                "the log uses the databases {used:?}, whose commands cannot all run in database \
-                 {db}. Choose one with --db, or name none in the URL and with --to-db"
-            ),
-            (_, _, Some(name)) => {
-                format!("--rename-prefix gives two keys the name \"{:.60}\"", Escaped(name))
-            }
-            _ => return Ok(()),
-        };
-        Err(Failure::Unable(format!("nothing was sent, as {problem}")))
     }
 
     /// The commands to send for one of the log, or why there can be none.
@@ -93,8 +63,11 @@ impl Mapping {
             Ok(Vec::from_iter((!self.names.is_active()).then(|| self.renamed(entry.args))))
         } else if uses_other_db && changes_databases && self.selects_any_name(entry) {
             Err("takes a key to another database")
-        } else if entry.in_base && self.map.renames_keys() && entry.is("RESTORE") {
-            Err("may have the names of other keys inside its value")
+        } else if self.map.renames_keys()
+            && self.selects_any_name(entry)
+            && restored_links(entry).are_any()
+        {
+            Err("has the names of other keys inside its value")
         } else {
             self.selected_parts(entry)
         }
@@ -136,6 +109,24 @@ impl Mapping {
     }
 }
 
+pub(super) fn unmappable(entry: &Entry<'_>, problem: &str) -> Failure {
+    Failure::Unable(format!(
+        "nothing was sent, as {} {problem}. To send the data instead of the commands, run \
+         `aof-tools convert` with these options, and then `rdb-tools replay`",
+        entry.brief()
+    ))
+}
+
+/// Those of the value in a `RESTORE`. The server says what is wrong with one that cannot be read.
+pub(super) fn restored_links(entry: &Entry<'_>) -> SeriesLinks {
+    let is_restore = entry.is("RESTORE") || entry.is("RESTORE-ASKING");
+    let read = |payload| SeriesLinks::of(&mut Payload::verify(payload)?.value()?.read()?);
+    match entry.args {
+        [_, _, _, payload, ..] if is_restore => read(payload).unwrap_or_default(),
+        _ => SeriesLinks::default(),
+    }
+}
+
 fn has_key_pattern(entry: &Entry<'_>) -> bool {
     logged::key_prefixes(entry.args).next().is_some()
 }
@@ -162,10 +153,7 @@ impl<P: Player> Player for Mapped<'_, P> {
             let is_empty_transaction = entry.kind == Kind::Exec
                 && commands.pop_if(|(last, _)| last.kind == Kind::Multi).is_some();
             if entry.kind == Kind::Other {
-                let mapped = self.mapping.commands(entry).map_err(|problem| {
-                    let command = entry.brief();
-                    Failure::Unable(format!("nothing was sent, as {command} {problem}. {AS_DATA}"))
-                })?;
+                let mapped = self.mapping.commands(entry).map_err(|why| unmappable(entry, why))?;
                 commands.extend(mapped.into_iter().map(|words| (entry, words)));
             } else if !is_empty_transaction {
                 commands.push((entry, vec![entry.args[0].into()]));
@@ -180,52 +168,5 @@ impl<P: Player> Player for Mapped<'_, P> {
             ..**entry
         });
         self.player.commands(&Vec::from_iter(mapped))
-    }
-}
-
-struct Survey<'m> {
-    mapping: &'m Mapping,
-    /// Those of the chosen keys.
-    databases: BTreeSet<u32>,
-    /// The hash of each old name, by that of its database and new name.
-    origins: HashMap<u64, u64>,
-    merged: Option<Vec<u8>>,
-}
-
-impl Survey<'_> {
-    fn note(&mut self, db: u32, name: &[u8]) {
-        let Mapping { names, map } = self.mapping;
-        if !names.selects(db, name) {
-            return;
-        }
-        self.databases.insert(db);
-        if map.renames_keys() {
-            let new_name = map.name(name);
-            let old = self.origins.hasher().hash_one(name);
-            let new = self.origins.hasher().hash_one((db, &new_name));
-            if *self.origins.entry(new).or_insert(old) != old {
-                self.merged.get_or_insert(new_name.into_owned());
-            }
-        }
-    }
-}
-
-impl Player for Survey<'_> {
-    fn base(&mut self, file: &dyn File) -> Result<Rdb, Failure> {
-        Ok(Rdb::inspect(file, |record, _| {
-            if let Record::Key(key, _) = record {
-                self.note(key.db, key.header.name);
-            }
-        })?)
-    }
-
-    fn commands(&mut self, entries: &[Entry<'_>]) -> Result<(), Failure> {
-        for entry in entries {
-            logged::keys(entry.args).for_each(|key| self.note(entry.db, key));
-            if entry.is("FLUSHDB") && self.mapping.names.selects_db(entry.db) {
-                self.databases.insert(entry.db);
-            }
-        }
-        Ok(())
     }
 }

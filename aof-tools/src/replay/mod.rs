@@ -8,6 +8,7 @@ mod holds;
 mod later_uses;
 mod mapping;
 mod sender;
+mod survey;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -110,7 +111,7 @@ impl Args {
         let (server, url_db) = self.server.connect_with_database()?;
         let map = self.map.clone().with_url_database(url_db)?;
         let mapping = Mapping { names: self.names.clone(), map };
-        mapping.require_no_merging(&selection)?;
+        survey::require_fit(&mapping, &selection)?;
         let mut uses = LaterUses::default();
         mapping.play(&selection, &mut uses)?;
         if server.is_cluster() {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use amber_disk::Mapping;
-use amber_rdb::{CopyError, Position, Reader, Templates, WriteError};
+use amber_rdb::{CopyError, Key, Position, Reader, Record, Templates, ValueReader, WriteError};
 use amber_text::Time;
 
 use crate::origin::Origin;
-use crate::{Error, Problem};
+use crate::{Error, Filter, Problem};
 
 /// Is told what a person may want to know while a dump is worked on.
 pub trait Observer: Sync {
@@ -108,6 +108,24 @@ impl Dump {
     /// When it was saved, if it says so.
     pub fn saved_at(&self) -> Option<Time> {
         Origin::of(self).ok()?.saved_at
+    }
+
+    /// Shows `visit` the keys that pass `filter`, each with its value unread.
+    pub fn for_each_key(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(&Key<'_>, &mut ValueReader<&[u8]>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let unread = |error| self.failure(&error);
+        let mut reader = Reader::new(self.bytes()).map_err(unread)?;
+        while let Some(record) = reader.next_record().map_err(unread)? {
+            if let Record::Key(key, value) = record
+                && filter.selects(&key, value).map_err(unread)?
+            {
+                visit(&key, value)?;
+            }
+        }
+        Ok(())
     }
 
     /// Starts at a key that an earlier reading found.

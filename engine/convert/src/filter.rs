@@ -110,6 +110,12 @@ pub struct Filter {
     expires_after: Option<Time>,
 }
 
+impl From<NameFilter> for Filter {
+    fn from(names: NameFilter) -> Self {
+        Self { names, ..Self::default() }
+    }
+}
+
 impl Filter {
     /// Whether any option was given.
     pub fn is_active(&self) -> bool {

@@ -26,7 +26,7 @@ pub use dump::{Dump, Observer, Pass};
 pub use error::Error;
 pub use filter::{Filter, NameFilter};
 pub use fit::Fit;
-pub use key_map::KeyMap;
+pub use key_map::{KeyMap, SeriesLinks, UnusedPrefixes};
 pub use origin::{Origin, Product};
 pub use problem::{Problem, Verdict};
 pub use replay::{ExpiryHolder, Replay, ReplayRules, Replayed, replay_base};

@@ -95,7 +95,7 @@ impl Command {
         if self.map.is_active() && !self.filter.is_active() {
             require_no_commands(dump)?;
         }
-        self.map.require_fit(dump, &self.filter)?;
+        self.map.require_fit(dump, &self.filter)?.note(&Terminal);
         let exporter = Exporter {
             filter: &self.filter,
             map: &self.map,

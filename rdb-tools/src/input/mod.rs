@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use amber_backup::{BackupKind, Destination};
 use amber_cli::{Failure, warn};
 use amber_client::ConnectArgs;
-use amber_convert::{Dump, Filter};
-use amber_rdb::{Key, Reader, Record};
+use amber_convert::Dump;
 use amber_text::{Time, shown};
 use clap::Args;
 
@@ -151,22 +150,4 @@ pub(crate) fn open_dump(path: &Path) -> Result<Dump, Failure> {
         true => Chosen::find(path, None)?.open(),
         false => file::open(path, Tolerance::None),
     }
-}
-
-/// Shows `visit` the keys that pass `filter`, without reading their values.
-pub(crate) fn for_each_name(
-    dump: &Dump,
-    filter: &Filter,
-    mut visit: impl FnMut(&Key<'_>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let unread = |error| dump.failure(&error);
-    let mut reader = Reader::new(dump.bytes()).map_err(unread)?;
-    while let Some(record) = reader.next_record().map_err(unread)? {
-        if let Record::Key(key, value) = record
-            && filter.selects(&key, value).map_err(unread)?
-        {
-            visit(&key)?;
-        }
-    }
-    Ok(())
 }

@@ -19,7 +19,7 @@ use amber_text::{Counted, Time, shown};
 use serde::Serialize;
 
 use crate::input::stored::{self, Chosen};
-use crate::input::{for_each_name, has_dump, open_dump};
+use crate::input::{has_dump, open_dump};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -155,7 +155,7 @@ impl Command {
         };
         place.require_databases(needs.databases())?;
         let (mut keys, mut expired_since, Time(now)) = (0, 0, Time::now());
-        let counted = for_each_name(&written, &Filter::default(), |key| {
+        let counted = written.for_each_key(&Filter::default(), |key, _| {
             keys += 1;
             expired_since += u64::from(key.header.expires_at.is_some_and(|at| at < now));
             Ok(())

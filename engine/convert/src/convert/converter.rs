@@ -138,7 +138,10 @@ impl<'a> Converter<'a> {
     /// Converts one sound dump to one output.
     pub fn write(mut self, dump: &Dump, out: impl Write) -> Result<(), Error> {
         if let Some(map) = self.map {
-            map.require_fit(dump, &self.options.filter)?;
+            let unused = map.require_fit(dump, &self.options.filter)?;
+            if !self.is_base {
+                unused.note(dump.observer());
+            }
         }
         let mut sinks = [self.sink(out, dump.saved_at())?];
         self.copy(dump, &mut sinks, &mut Whole)?;

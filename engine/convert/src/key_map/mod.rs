@@ -11,7 +11,8 @@ use amber_rdb::payload::Payload;
 use amber_rdb::{Key, KeyHeader, ValueReader};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
-pub(crate) use self::series::links_of;
+pub use self::series::SeriesLinks;
+pub use self::survey::UnusedPrefixes;
 use crate::Error;
 
 /// The default leaves every key as it is.

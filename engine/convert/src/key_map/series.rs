@@ -17,7 +17,7 @@ pub(super) fn with_new_names(
     key: &Key<'_>,
     value: &mut ValueReader<&[u8]>,
 ) -> Result<Option<Vec<u8>>, Error> {
-    let Some(encoding) = encoding_of_series(key) else { return Ok(None) };
+    let Some(encoding) = encoding_of_series(key.kind) else { return Ok(None) };
     if !may_have_old_name(map, value)? {
         return Ok(None);
     }
@@ -35,17 +35,31 @@ pub(super) fn with_new_names(
     Ok(Some(payload::dump_value(WriteOptions::default(), write)?))
 }
 
-/// The keys that a series feeds by its rules; none for any other value. `value` stays unread.
-pub(crate) fn links_of(key: &Key<'_>, value: &mut ValueReader<&[u8]>) -> Result<Vec<Name>, Error> {
-    if encoding_of_series(key).is_none() {
-        return Ok(Vec::new());
-    }
-    let series = decode(value)?;
-    Ok(series.iter().flat_map(TimeSeries::rules).map(|rule| rule.target.clone()).collect())
+/// The keys that the rules of a time series join it to. Any other value has none.
+#[derive(Default)]
+pub struct SeriesLinks {
+    pub source: Option<Name>,
+    pub targets: Vec<Name>,
 }
 
-fn encoding_of_series(key: &Key<'_>) -> Option<u16> {
-    match key.kind {
+impl SeriesLinks {
+    /// `value` stays unread.
+    pub fn of(value: &mut ValueReader<&[u8]>) -> Result<Self, Error> {
+        if encoding_of_series(value.kind()).is_none() {
+            return Ok(Self::default());
+        }
+        let Some(series) = decode(value)? else { return Ok(Self::default()) };
+        let targets = series.rules().iter().map(|rule| rule.target.clone()).collect();
+        Ok(Self { source: series.source().cloned(), targets })
+    }
+
+    pub fn are_any(&self) -> bool {
+        self.source.is_some() || !self.targets.is_empty()
+    }
+}
+
+fn encoding_of_series(kind: Kind) -> Option<u16> {
+    match kind {
         Kind::Module(module) if module.name() == TYPE_NAME => Some(module.version()),
         _ => None,
     }

@@ -3,30 +3,60 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use amber_drafts::scratch_error;
-use amber_rdb::{Key, Reader, Record, ValueReader};
+use amber_rdb::Key;
 use amber_text::Escaped;
 
-use super::{KeyMap, Rename, series};
-use crate::{Dump, Error, Filter, Fingerprints};
+use super::{KeyMap, series};
+use crate::{Dump, Error, Filter, Fingerprints, Observer};
 
 const MAX_NAMED: usize = 10;
 
-impl KeyMap {
-    /// Fails if two of the keys that pass `filter` would become one, or a key cannot be changed.
-    pub fn require_fit(&self, dump: &Dump, filter: &Filter) -> Result<(), Error> {
-        if !self.is_active() {
-            return Ok(());
+/// The old prefixes of a map that no key has had so far.
+pub struct UnusedPrefixes<'a>(Vec<&'a [u8]>);
+
+impl UnusedPrefixes<'_> {
+    pub fn see(&mut self, name: &[u8]) {
+        self.0.retain(|prefix| !name.starts_with(prefix));
+    }
+
+    /// For when all keys have been seen.
+    pub fn note(&self, observer: &dyn Observer) {
+        for prefix in self.0.iter().map(Escaped) {
+            observer.note(format_args!("note: no key begins with \"{prefix:.60}\""));
         }
-        self.require_one_meaning()?;
+    }
+}
+
+impl KeyMap {
+    /// All of its old prefixes. It fails if one of them is given twice.
+    pub fn prefixes(&self) -> Result<UnusedPrefixes<'_>, Error> {
+        let prefixes = Vec::from_iter(self.renames.iter().map(|rename| rename.old.as_slice()));
+        let mut seen = HashSet::new();
+        match prefixes.iter().find(|&&prefix| !seen.insert(prefix)) {
+            Some(prefix) => Err(Error::Unable(format!(
+                "--rename-prefix is given twice for \"{:.60}\"",
+                Escaped(prefix)
+            ))),
+            None => Ok(UnusedPrefixes(prefixes)),
+        }
+    }
+
+    /// Fails if two of the keys that pass `filter` would become one, or a key cannot be changed.
+    pub fn require_fit(&self, dump: &Dump, filter: &Filter) -> Result<UnusedPrefixes<'_>, Error> {
+        let mut unused = self.prefixes()?;
+        if !self.is_active() {
+            return Ok(unused);
+        }
         let hasher = ahash::RandomState::new();
         let fingerprint =
             |key: &Key<'_>| hasher.hash_one((self.db(key.db), self.name(key.header.name)));
         let mut fingerprints = Fingerprints::default();
         let mut databases = BTreeSet::new();
-        let mut unused = Vec::from_iter(&self.renames);
-        for_each_key(dump, filter, |key, value| {
+        let progress = dump.progress();
+        dump.for_each_key(filter, |key, value| {
+            progress.reach(key.offset);
             databases.insert(key.db);
-            unused.retain(|rename| !key.header.name.starts_with(&rename.old));
+            unused.see(key.header.name);
             series::with_new_names(self, key, value)?;
             Ok(fingerprints.push(fingerprint(key)).map_err(scratch_error)?)
         })?;
@@ -35,22 +65,7 @@ impl KeyMap {
         if !suspects.is_empty() {
             self.require_distinct(dump, filter, |key| suspects.contains(&fingerprint(key)))?;
         }
-        for Rename { old, .. } in unused {
-            let old = Escaped(old);
-            dump.observer().note(format_args!("note: no key begins with \"{old:.60}\""));
-        }
-        Ok(())
-    }
-
-    fn require_one_meaning(&self) -> Result<(), Error> {
-        let mut seen = HashSet::new();
-        match self.renames.iter().find(|rename| !seen.insert(&rename.old)) {
-            Some(Rename { old, .. }) => Err(Error::Unable(format!(
-                "--rename-prefix is given twice for \"{:.60}\"",
-                Escaped(old)
-            ))),
-            None => Ok(()),
-        }
+        Ok(unused)
     }
 
     fn require_asked_merge(&self, databases: &BTreeSet<u32>) -> Result<(), Error> {
@@ -76,7 +91,7 @@ impl KeyMap {
         let describe = |db: u32, name: &[u8]| format!("\"{:.60}\" in db {db}", Escaped(name));
         let mut owners = HashMap::new();
         let mut clashes = Vec::new();
-        for_each_key(dump, filter, |key, _| {
+        dump.for_each_key(filter, |key, _| {
             if clashes.len() < MAX_NAMED && is_suspect(key) {
                 let (db, name) = (self.db(key.db), self.name(key.header.name));
                 let own = describe(key.db, key.header.name);
@@ -95,23 +110,4 @@ impl KeyMap {
             clashes.concat()
         )))
     }
-}
-
-fn for_each_key(
-    dump: &Dump,
-    filter: &Filter,
-    mut visit: impl FnMut(&Key<'_>, &mut ValueReader<&[u8]>) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let unread = |error| dump.failure(&error);
-    let progress = dump.progress();
-    let mut reader = Reader::new(dump.bytes()).map_err(unread)?;
-    while let Some(record) = reader.next_record().map_err(unread)? {
-        if let Record::Key(key, value) = record
-            && filter.selects(&key, value).map_err(unread)?
-        {
-            progress.reach(key.offset);
-            visit(&key, value)?;
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use amber_resp::key_slot;
 use amber_text::{Counted, Escaped, Time};
 
 use super::Replay;
-use crate::key_map::links_of;
+use crate::key_map::SeriesLinks;
 use crate::{Dump, Error, library_name};
 
 const MAX_NAMED: usize = 10;
@@ -80,7 +80,7 @@ fn note_parted_rules(
     key: &Key<'_>,
     value: &mut ValueReader<&[u8]>,
 ) -> Result<(), Error> {
-    for target in links_of(key, value)? {
+    for target in SeriesLinks::of(value)?.targets {
         if key_slot(&target) != key_slot(key.header.name) {
             dump.observer().note(format_args!(
                 "warning: {} has a rule for \"{:.60}\", which is in another slot and may get no \

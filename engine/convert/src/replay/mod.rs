@@ -86,8 +86,8 @@ pub fn replay_base(
     map: &KeyMap,
     holder: &mut dyn ExpiryHolder,
 ) -> Result<Replayed, Error> {
-    let mut replay = Replay { rules: rules.clone(), map: map.clone(), ..Replay::default() };
-    replay.filter.names = names.clone();
+    let filter = names.clone().into();
+    let replay = Replay { rules: rules.clone(), filter, map: map.clone(), ..Replay::default() };
     replay.send(base, server, Some(holder))
 }
 
