@@ -159,6 +159,21 @@ fn paused_writes_run_in_order_of_arrival_and_reads_go_on() {
 }
 
 #[test]
+fn a_transaction_that_begins_by_ending_a_pause_goes_before_those_who_wait() {
+    let server = Server::start(&[]);
+    let mut admin = server.connect();
+    admin.expect("CLIENT PAUSE 600000 WRITE", "OK");
+    let (mut other, _) = waiting(&server, "RPUSH order second");
+    admin.transcript(
+        "MULTI => OK
+         CLIENT UNPAUSE => QUEUED
+         RPUSH order first => QUEUED
+         EXEC => [OK, 1]",
+    );
+    assert_eq!(other.receive().to_string(), "2");
+}
+
+#[test]
 fn a_pause_ends_by_itself_and_no_key_is_removed_during_one() {
     let server = Server::start(&[]);
     let mut client = server.connect();

@@ -12,6 +12,8 @@ use super::journal::MARKER_KEY;
 use crate::content::{Content, Item};
 
 const CLIENT_NAME: &str = "aof-tools-undo";
+const NEEDED_COMMANDS: &str =
+    "WATCH, UNWATCH, MULTI, EXEC, SELECT, DUMP, PEXPIRETIME, RESTORE, SET and DEL";
 /// The first that loads the payloads of RDB 11.
 const OLDEST_REDIS: [u32; 2] = [7, 2];
 /// A pause ends by itself after this long, whatever becomes of the tool.
@@ -27,6 +29,8 @@ pub(super) struct Target {
     /// How far its clock is ahead of ours.
     clock_lead_ms: i64,
     is_paused: bool,
+    /// AmberKV runs a transaction that begins with `CLIENT UNPAUSE` ahead of the clients who wait.
+    unpauses_in_transaction: bool,
 }
 
 /// What the server holds under a name.
@@ -74,7 +78,15 @@ impl Target {
         server.call(&[b"CLIENT", b"SETNAME", CLIENT_NAME.as_bytes()])?;
         let time = millis_of(&server.call(&[b"TIME"])?);
         let clock_lead_ms = time.map_or(0, |time| time - Time::now().0);
-        Ok(Self { server, only_db, identity, marker_keys, clock_lead_ms, is_paused: false })
+        Ok(Self {
+            server,
+            only_db,
+            identity,
+            marker_keys,
+            clock_lead_ms,
+            is_paused: false,
+            unpauses_in_transaction: info.get("amberkv_version").is_some(),
+        })
     }
 
     pub(super) fn name(&self) -> String {
@@ -188,14 +200,18 @@ impl Target {
         commands: &[Command],
     ) -> Result<Result<Vec<Option<String>>, Setback>, Failure> {
         let db = member.db.unwrap_or(0);
+        let was_paused = self.is_paused;
         let slot = match member.db {
             None if !self.marker_keys.is_empty() => self.own_slot()?,
             _ => self.group_of(member).1,
         };
-        // In one packet with the transaction, so that the clients who waited come after that.
+        // Redis lets the clients who waited go on once it has run all that it read with this.
+        if !self.unpauses_in_transaction {
+            self.end_pause(db);
+        }
+        self.server.queue(db, &[b"MULTI"]);
         self.end_pause(db);
         let key = self.marker_keys.get(usize::from(slot)).map_or(MARKER_KEY, String::as_str);
-        self.server.queue(db, &[b"MULTI"]);
         self.server.queue(db, &[b"SET", key.as_bytes(), marker.as_bytes()]);
         self.server.queue(db, &[b"DEL", key.as_bytes()]);
         for command in commands {
@@ -203,10 +219,17 @@ impl Target {
         }
         self.server.queue(db, &[b"EXEC"]);
         let replies = self.server.exchange()?;
-        Ok(match replies.last().and_then(Value::as_items) {
-            Some([_, _, outcomes @ ..]) => Ok(outcomes.iter().map(refusal).collect()),
-            _ => Err(self.setback_of(&replies)?.unwrap_or(Setback::Written)),
-        })
+        let outcomes = replies.last().and_then(Value::as_items);
+        if let Some(own) =
+            outcomes.and_then(|all| all.get(all.len().checked_sub(commands.len())?..))
+        {
+            return Ok(Ok(own.iter().map(refusal).collect()));
+        }
+        if was_paused {
+            // A transaction that did not run has not ended the pause.
+            self.server.call(&[b"CLIENT", b"UNPAUSE"])?;
+        }
+        Ok(Err(self.setback_of(&replies)?.unwrap_or(Setback::Written)))
     }
 
     fn own_slot(&mut self) -> Result<u16, Failure> {
@@ -225,6 +248,11 @@ impl Target {
         let Some(error) = replies.iter().find_map(refusal) else { return Ok(None) };
         match error.split(' ').next() {
             Some("MOVED" | "ASK" | "TRYAGAIN") => Ok(Some(Setback::Elsewhere(error))),
+            Some("NOPERM") => Err(Failure::Unable(format!(
+                "{} refused: {error}\nAn undo needs {NEEDED_COMMANDS}, on the affected keys and on \
+                 {MARKER_KEY}*. Once the user has those, the same command does what is left",
+                self.name()
+            ))),
             _ => Err(Failure::Unable(format!(
                 "{} refused: {error}\nOnce that is mended, the same command does what is left",
                 self.name()

@@ -113,7 +113,15 @@ pub(super) fn postpone(cx: &mut Context<'_>, args: Args<'_>) -> bool {
         && !cx.shared.scripts.is_busy()
         && !cx.session.is_replica
         && (covers_all || may_have_effects(cx, cx.command, args))
+        && (covers_all || has_handover || !is_in_unpausing_transaction(cx))
         && cx.block(args, Wait::Pause, cx.shared.pause_deadline())
+}
+
+/// A transaction that begins by ending the pause need not wait for that. This lets whoever paused
+/// the writes put one of any size before those that wait.
+fn is_in_unpausing_transaction(cx: &Context<'_>) -> bool {
+    let first = cx.session.transaction.as_ref().and_then(|open| open.queued().first());
+    first.is_some_and(|(command, _)| command.name == "client|unpause")
 }
 
 fn may_have_effects(cx: &mut Context<'_>, command: &Command, args: Args<'_>) -> bool {
