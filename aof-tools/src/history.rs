@@ -15,7 +15,7 @@ use amber_rdb::Record;
 use amber_text::{Escaped, Time};
 
 use crate::line::{Lines, WHO_HELP};
-use crate::selection::Matcher;
+use crate::selection::{Matcher, WriterFilter};
 use crate::timeline::{pass_over, time};
 use crate::{Entry, Input, Moment, PATH_HELP, Player, Selection, Timeline};
 
@@ -37,19 +37,20 @@ pub struct Args {
     until: Option<Moment>,
     #[arg(long, help = WHO_HELP)]
     who: bool,
+    #[command(flatten)]
+    writers: WriterFilter,
 }
 
 impl Args {
     pub fn run(self, json: bool) -> Result<Answer, Failure> {
         let (input, key) = (Input::open(&self.path)?, self.key.as_encoded_bytes());
         let timeline = Timeline::new(&input)?;
-        let mut times = Selection::default();
-        times.since = self.since;
-        times.until = self.until;
+        let selection =
+            Selection::of_times_and_writers(self.since, self.until, self.writers.clone());
         let mut history = History {
             args: &self,
             key,
-            matcher: times.matcher(&timeline)?,
+            matcher: selection.matcher(&timeline)?,
             lines: Lines::new(json).with_writers(self.who),
             holders: BTreeSet::new(),
             reads_base: true,
@@ -70,7 +71,12 @@ impl Args {
         }
         let key = Escaped(key);
         match history.lines.count {
-            0 if times.is_empty() => Err(Failure::No(format!("the log knows no key \"{key}\""))),
+            0 if selection.is_empty() => {
+                Err(Failure::No(format!("the log knows no key \"{key}\"")))
+            }
+            0 if self.writers.is_active() => {
+                Err(Failure::No(format!("the log has no such change to \"{key}\" by that writer")))
+            }
             0 => Err(Failure::No(format!("the log has no change to \"{key}\" in that time"))),
             _ => Ok(answer),
         }
@@ -80,9 +86,10 @@ impl Args {
         self.db.is_none_or(|wanted| wanted == db)
     }
 
-    /// A base without a time is older than any command.
+    /// A base without a time is older than any command. None has a writer.
     fn selects_base_of(&self, time: Option<Time>) -> bool {
-        self.since.is_none_or(|since| time >= Some(since.time))
+        !self.writers.is_active()
+            && self.since.is_none_or(|since| time >= Some(since.time))
             && self.until.is_none_or(|until| time <= Some(until.time))
     }
 }

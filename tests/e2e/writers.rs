@@ -205,6 +205,9 @@ fn cat_selects_by_the_writer_and_the_summary_counts_them() {
         let agrees = got.iter().zip(want).all(|(got, want)| got.starts_with(want));
         assert!(got.len() == want.len() && agrees, "{options:?}: {got:?}");
     }
+    let by_web = logged(&["history", "two", "--client-name", "web*"], server.dir());
+    assert!(by_web.len() == 1 && by_web[0]["args"][0] == "SET", "{by_web:?}");
+    assert_eq!(aof_tools(&["history", "two", "--user", "nobody"], server.dir()).code, 1);
     let text = aof_tools(&["cat", "--who", "--command", "incr"], server.dir()).text();
     assert!(text.contains(r" a\x01\x1b%@127.") && text.ends_with("nn... INCR two\n"), "{text}");
 

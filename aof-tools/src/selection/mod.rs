@@ -13,7 +13,7 @@ use amber_text::Counted;
 use crate::{CommandId, Entry, Moment, Player, Selected, Timeline};
 pub(crate) use matcher::Matcher;
 pub use skip::SkipArgs;
-use writers::WriterFilter;
+pub(crate) use writers::WriterFilter;
 
 /// A command must pass every option, and any one value of a repeated one.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -41,6 +41,14 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub(crate) fn of_times_and_writers(
+        since: Option<Moment>,
+        until: Option<Moment>,
+        writers: WriterFilter,
+    ) -> Self {
+        Self { since, until, writers, ..Self::default() }
+    }
+
     /// Whether every command passes.
     pub fn is_empty(&self) -> bool {
         !self.tests_time()
@@ -74,17 +82,8 @@ impl Selection {
     }
 
     fn find_by(&self, matcher: Matcher<'_>, timeline: &Timeline<'_>) -> Result<Selected, Failure> {
-        if self.is_empty() {
-            return Err(Failure::Unable(
-                "the selection is empty. Say which writes are meant, such as by their time, keys, \
-                 writer or ids"
-                    .into(),
-            ));
-        }
-        if let Some(problem) = matcher.ambiguity() {
-            return Err(Failure::Unable(format!(
-                "{problem}\nChoose another time, or select by the writer or by ids"
-            )));
+        if let Some(problem) = self.slip().or_else(|| doubt_about_times(&matcher)) {
+            return Err(Failure::Unable(problem));
         }
         let mut finder = Finder { matcher, selected: Selected::default() };
         timeline.read(&mut finder, |finder, _| {
@@ -101,13 +100,9 @@ impl Selection {
         } else if selected.count() == 0 {
             return Err(Failure::Unable(
                 "the selection has no writes. `aof-tools cat` takes the same filters, and lists \
-                 what they select"
+                 what they select. The log has effects, such as PEXPIREAT for an EXPIRE and a \
+                 script's writes for an EVAL, and its summary shows how far back it goes"
                     .into(),
-            ));
-        }
-        if let Some(beginning) = matcher.late_beginning() {
-            warn(format_args!(
-                "aof-tools: the history begins at {beginning}, so earlier writes are not selected"
             ));
         }
         selected.split_transactions = matcher.split_transactions();
@@ -121,9 +116,30 @@ impl Selection {
         Ok(selected)
     }
 
+    /// What is wrong with the options, whatever the log has.
+    fn slip(&self) -> Option<String> {
+        if self.is_empty() {
+            let advice = "Say which writes are meant, such as by their time, keys, writer or ids";
+            return Some(format!("the selection is empty. {advice}"));
+        }
+        self.keys.empty_option().map(|option| format!("{option} is empty"))
+    }
+
     fn tests_time(&self) -> bool {
         self.since.or(self.until).is_some()
     }
+}
+
+/// Why the times may not select just the writes that were meant.
+fn doubt_about_times(matcher: &Matcher<'_>) -> Option<String> {
+    if let Some(problem) = matcher.ambiguity() {
+        return Some(format!("{problem}\nChoose another time, or select by the writer or by ids"));
+    }
+    let beginning = matcher.late_beginning()?;
+    Some(format!(
+        "the history goes back only to {beginning}, so the selection would lack the writes before \
+         that. Read a backup that has them, or begin at that time to select the later ones alone"
+    ))
 }
 
 struct Finder<'a> {

@@ -9,7 +9,7 @@ use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser}
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Filters", about = None, long_about = None)]
-pub(super) struct WriterFilter {
+pub(crate) struct WriterFilter {
     /// Only the writes of this ACL user, or of those that match this pattern
     #[arg(long = "user", value_name = "GLOB", value_parser = Pattern::parser())]
     users: Vec<Pattern>,
@@ -26,7 +26,7 @@ pub(super) struct WriterFilter {
 }
 
 impl WriterFilter {
-    pub(super) fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         !(self.users.is_empty()
             && self.client_names.is_empty()
             && self.addrs.is_empty()

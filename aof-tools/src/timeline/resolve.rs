@@ -146,7 +146,7 @@ impl<'a> Resolver<'a> {
                  `aof-timestamp-enabled yes`. Find a command with `aof-tools cat`, and use --before"
             ),
             _ => format!(
-                "{at} cannot be reached{why}. The log covers {reach}. Without --until you get its \
+                "{at} cannot be reached{why}. The log covers {reach}. Without a time you get its \
                  newest data"
             ),
         })

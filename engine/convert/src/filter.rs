@@ -52,6 +52,17 @@ impl NameFilter {
             && self.slot_sets.is_empty())
     }
 
+    /// The option that was given an empty pattern, as by a shell's variable that is not set.
+    pub fn empty_option(&self) -> Option<&'static str> {
+        let has_empty = |patterns: &[Regex]| patterns.iter().any(|it| it.as_str().is_empty());
+        let options = [
+            ("--match", self.globs.iter().any(|glob| glob.is_empty())),
+            ("--key", has_empty(&self.wanted_names)),
+            ("--not-key", has_empty(&self.unwanted_names)),
+        ];
+        options.into_iter().find_map(|(name, is_empty)| is_empty.then_some(name))
+    }
+
     #[inline]
     pub fn selects_db(&self, db: u32) -> bool {
         allows(&self.databases, |&wanted| wanted == db)
