@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use amber_store::types::hash::Hash;
 use amber_store::{Coverage, Stored, ValueKind};
 use amber_text::{Counted, Escaped, Size, Time};
 use serde::Serialize;
 
 use crate::Data;
-use crate::expiry::has_field_expiries;
 use crate::partial::KeyName;
 
 /// A longer string is told by its size.
@@ -66,6 +66,10 @@ impl<'a> Content<'a> {
             _ => false,
         }
     }
+}
+
+pub(crate) fn has_field_expiries(stored: Stored<'_>) -> bool {
+    stored.as_type::<Hash>().is_ok_and(Hash::has_field_expiries)
 }
 
 /// In order: libraries, and then the keys by database and name.

@@ -176,6 +176,11 @@ impl Data {
     ) -> Result<(), (usize, ReplayError)> {
         self.0.run(commands)
     }
+
+    /// The error is fit to be shown.
+    pub(crate) fn run_one(&mut self, db: u32, args: &[&[u8]]) -> Result<(), String> {
+        self.run([(db, args)]).map_err(|(_, error)| printable(&error))
+    }
 }
 
 /// The `len` bytes of RDB data at the start of a base, without the commands that may follow.

@@ -12,7 +12,7 @@ mod content;
 pub mod convert;
 mod data;
 pub mod diff;
-mod expiry;
+mod divergence;
 pub mod get;
 pub mod history;
 mod input;

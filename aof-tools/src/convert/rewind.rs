@@ -8,7 +8,7 @@ use amber_text::Counted;
 
 use super::target::loadable_copy;
 use crate::data::printable;
-use crate::expiry::{expire_keys, without_foreign_expiry};
+use crate::divergence::run_diverged;
 use crate::partial::{Action, Links, Scope, Write, load_base, trim};
 use crate::{Data, Databases, Entry, Playback, Player, Selected};
 
@@ -124,13 +124,12 @@ impl<'a> Rewind<'a> {
                 _ => return,
             }
         }
-        let mut args = Some(write.args.into());
-        if self.has_diverged {
-            expire_keys(entry, write, &mut self.data, None);
-            args = without_foreign_expiry(entry, write, &mut self.data, None);
-        }
-        if let Err((_, error)) = self.data.run(args.as_deref().map(|args| (write.db, args))) {
-            self.failed.add(entry, &printable(&error));
+        let outcome = match self.has_diverged {
+            true => run_diverged(entry, write, &mut self.data, None),
+            false => self.data.run_one(write.db, write.args),
+        };
+        if let Err(error) = outcome {
+            self.failed.add(entry, &error);
         }
         if let Some(scope) = &mut self.scope {
             trim(&mut self.data, write, scope);

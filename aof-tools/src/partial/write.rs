@@ -2,6 +2,7 @@
 
 use amber_aof::Kind;
 use amber_commands::logged::{self, KeyUse};
+use amber_resp::writer::Request;
 
 use crate::Entry;
 
@@ -11,6 +12,8 @@ pub(crate) struct Write<'a> {
     pub(crate) args: &'a [&'a [u8]],
     pub(crate) action: Action,
     pub(crate) keys: Vec<Use<'a>>,
+    /// What it is the result of, if that would have had another on other data.
+    pub(crate) request: Option<Request<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,23 +46,25 @@ impl<'a> Write<'a> {
             return;
         }
         let Some(parts) = logged::split(entry.args) else {
-            return take(&Write::new(entry.db, entry.args));
+            return take(&Write::new(entry, entry.args));
         };
         for part in &parts {
-            take(&Write { action: Action::OnOneOfSeveral, ..Write::new(entry.db, part) });
+            take(&Write { action: Action::OnOneOfSeveral, ..Write::new(entry, part) });
         }
     }
 
-    fn new(db: u32, args: &'a [&'a [u8]]) -> Self {
+    fn new(entry: &Entry<'a>, args: &'a [&'a [u8]]) -> Self {
+        let db = entry.db;
+        let request = entry.writer.and_then(|writer| writer.request());
         let in_db = |KeyUse { key, is_written, is_source, is_replaced }| Use {
             db,
             name: key,
             is_written,
             is_source,
-            is_replaced,
+            is_replaced: is_replaced && request.is_none(),
         };
         let keys = logged::key_uses(args).map(in_db).collect();
-        let mut write = Self { db, args, action: Action::OnKeys, keys };
+        let mut write = Self { db, args, action: Action::OnKeys, keys, request };
         match args[1..] {
             _ if write.is("FLUSHALL") => write.action = Action::Flush(None),
             _ if write.is("FLUSHDB") => write.action = Action::Flush(Some(db)),

@@ -1,8 +1,7 @@
 //! What an undo leaves in the log of itself, so that a later one can tell its writes from others.
 //!
 //! Each of its transactions begins by setting and deleting a marker key. That works on any server,
-//! and reaches replicas. The value is `1 RUN`. In the run's first transaction it goes on with `whole`
-//! or `part`, and a word `FILE:OFFSET,DISTANCE,…` for each file that has selected commands.
+//! and reaches replicas. `docs/formats.md` has the form of its value.
 
 use std::collections::HashSet;
 use std::fmt::Write as _;

@@ -3,6 +3,7 @@
 //! [`plan`] works out the affected keys with and without those writes, and [`settle`] changes the
 //! keys that differ. `docs/undo.md` has the rules.
 
+mod conflict;
 mod journal;
 mod mistake;
 mod obstacles;
@@ -13,18 +14,19 @@ mod survey;
 mod target;
 mod worlds;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use amber_cli::{Answer, Failure, warn};
 use amber_client::ConnectArgs;
 use amber_convert::NameFilter;
+use amber_drafts::interrupt::{Guard, on_interrupt};
 use amber_text::{Escaped, Time};
 
-use crate::content::{Item, Transition};
+use crate::content::Transition;
 use crate::input::Currency;
 use crate::{Databases, Follower, Input, PATH_HELP, Selection, Timeline};
+use conflict::Conflicts;
 use journal::Journal;
 use mistake::Choice;
 use report::{Report, Status};
@@ -152,7 +154,7 @@ impl Args {
         worlds: &mut Worlds<'_>,
         rules: &Rules,
         report: &mut Report,
-    ) -> Result<BTreeMap<Item, String>, Failure> {
+    ) -> Result<Conflicts, Failure> {
         let goes_on = target.may_continue(log.identity())? && !input.is_packed();
         let follower = goes_on.then(|| Follower::new(input, log)).transpose()?;
         let is_running = matches!(input.currency(), Currency::Running { .. });
@@ -161,19 +163,27 @@ impl Args {
             may_pause: self.apply && !self.no_pause,
             patience: if is_running { PATIENCE } else { PATIENCE_WITHOUT_SERVER },
         };
+        let _farewell = manner.run.map(explain_an_interruption);
         Settler::new(worlds, &mut target, report, manner, follower).settle()
     }
 }
 
+/// A signal needs no cleaning up after, but it comes before the summary with the undo's id.
+fn explain_an_interruption(run: &str) -> Guard {
+    let message = format!(
+        "aof-tools: interrupted. Each key is either changed or as it was. Run the same command \
+         again to finish, or take back what was done with --run {run}"
+    );
+    on_interrupt(move || warn(format_args!("{message}")))
+}
+
 /// The plan by the log alone. Returns the conflicts.
-fn list_plan(
-    worlds: &mut Worlds<'_>,
-    report: &mut Report,
-) -> Result<BTreeMap<Item, String>, Failure> {
-    let (now, mut conflicts) = (Time::now(), BTreeMap::new());
+fn list_plan(worlds: &mut Worlds<'_>, report: &mut Report) -> Result<Conflicts, Failure> {
+    let now = Time::now();
+    let mut conflicts = Conflicts::new();
     for item in worlds.differences(now) {
         if let Some(reason) = worlds.obstacle(&item) {
-            conflicts.insert(item, reason.to_owned());
+            conflicts.insert(item, reason);
         } else {
             let [actual, wanted] = worlds.contents(&item, now);
             report.add(Transition::new(&item, actual, wanted), Status::Planned)?;

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::conflict::Conflict;
 use crate::content::Item;
 use crate::partial::{KeyName, Use, Write};
 
 #[derive(Clone)]
 struct Obstacle {
     db: u32,
-    reason: String,
+    reason: Conflict,
     /// The mistake is known to have changed the key, though not how.
     hides_change: bool,
 }
@@ -18,17 +19,17 @@ struct Obstacle {
 pub(super) struct Obstacles {
     of_keys: HashMap<KeyName, Obstacle>,
     /// One reason holds for all function libraries.
-    of_libraries: Option<String>,
+    of_libraries: Option<Conflict>,
 }
 
 impl Obstacles {
     /// For the keys of a write that could not be run. The first reason stays.
-    pub(super) fn add(&mut self, write: &Write<'_>, reason: &str, hides_change: bool) {
+    pub(super) fn add(&mut self, write: &Write<'_>, reason: &Conflict, hides_change: bool) {
         if write.is("FUNCTION") {
-            self.of_libraries.get_or_insert_with(|| reason.to_owned());
+            self.of_libraries.get_or_insert_with(|| reason.clone());
         }
         for &Use { db, name, .. } in write.written() {
-            let new = || Obstacle { db, reason: reason.to_owned(), hides_change };
+            let new = || Obstacle { db, reason: reason.clone(), hides_change };
             self.of_keys.entry(name.into()).or_insert_with(new).hides_change |= hides_change;
         }
     }
@@ -50,10 +51,10 @@ impl Obstacles {
         }
     }
 
-    pub(super) fn reason_for(&self, item: &Item) -> Option<&str> {
+    pub(super) fn reason_for(&self, item: &Item) -> Option<&Conflict> {
         match item.db {
-            Some(_) => self.of_keys.get(&item.name).map(|obstacle| &*obstacle.reason),
-            None => self.of_libraries.as_deref(),
+            Some(_) => self.of_keys.get(&item.name).map(|obstacle| &obstacle.reason),
+            None => self.of_libraries.as_ref(),
         }
     }
 

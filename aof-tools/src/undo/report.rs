@@ -1,11 +1,13 @@
 //! What an undo prints: a line for each key, and a summary.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use amber_cli::{Answer, Failure};
 use amber_text::{Count, Counted};
 use serde::Serialize;
 
+use super::conflict::Conflict;
 use crate::content::Transition;
 use crate::convert::Failed;
 use crate::listing::Listing;
@@ -22,7 +24,7 @@ pub(super) enum Status {
     Done,
     /// The server held the wanted value, though the log does not show that.
     AlreadyDone,
-    Conflict(String),
+    Conflict(Conflict),
 }
 
 #[derive(Serialize)]
@@ -47,6 +49,9 @@ struct Summary {
     conflicts: u64,
     /// The later writes that no longer fit, and were left out.
     failed: Failed,
+    /// What to do about the conflicts.
+    #[serde(skip)]
+    advice: BTreeSet<&'static str>,
 }
 
 impl Report {
@@ -76,10 +81,13 @@ impl Report {
             (Some(_), None) => ("remove", &mut summary.removed),
             _ => ("replace", &mut summary.replaced),
         };
-        match status {
+        match &status {
             Status::Planned | Status::Done => *changes += 1,
             Status::AlreadyDone => summary.already_done += 1,
-            Status::Conflict(_) => summary.conflicts += 1,
+            Status::Conflict(conflict) => {
+                summary.conflicts += 1;
+                summary.advice.insert(conflict.advice());
+            }
         }
         self.listing.add(&Row { action, status, transition })
     }
@@ -121,8 +129,10 @@ impl fmt::Display for Summary {
         let [restored, replaced, removed] = [self.restored, self.replaced, self.removed].map(Count);
         let parts = format!("{restored} restored, {replaced} replaced, {removed} removed");
         match (self.changes(), self.applied) {
-            (0, _) if self.conflicts > 0 => write!(f, "Of {writes}, nothing can be taken back."),
-            (0, _) => write!(f, "Nothing to change: no key differs because of the {writes}."),
+            (0, _) if self.conflicts > 0 => write!(f, "Taking back {writes} changes no key."),
+            (0, _) => {
+                write!(f, "Nothing to change: taking back {writes} leaves every key as it is.")
+            }
             (_, true) => write!(f, "Taking back {writes} changed {keys}: {parts}."),
             (_, false) => write!(f, "Taking back {writes} would change {keys}: {parts}."),
         }?;
@@ -135,12 +145,8 @@ impl fmt::Display for Summary {
             )?;
         }
         if self.conflicts > 0 {
-            write!(
-                f,
-                "\nLeft alone for a conflict: {}. --skip-failing leaves out the later writes that \
-                 no longer fit, and a busy key may get through on another run.",
-                Counted(self.conflicts, "key")
-            )?;
+            write!(f, "\nLeft alone for a conflict: {}.", Counted(self.conflicts, "key"))?;
+            self.advice.iter().try_for_each(|advice| write!(f, "\n  {advice}"))?;
         }
         match &self.run {
             Some(run) => write!(f, "\nTo take this undo back, select it with --run {run}"),

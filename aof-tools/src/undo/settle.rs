@@ -12,6 +12,7 @@ use amber_cli::{Failure, warn};
 use amber_store::Coverage;
 use amber_text::Time;
 
+use super::conflict::{Conflict, Conflicts};
 use super::journal::marker;
 use super::report::{Report, Status};
 use super::target::{Found, Setback, Target, command_for};
@@ -36,9 +37,6 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 /// With more keys to change, memory counts for more than a further reading of the log.
 const MANY_KEYS: usize = 10_000;
 
-const KEPT_BUSY: &str = "other clients kept writing to it";
-const NOT_AS_LOGGED: &str = "the server holds something else than the log says";
-
 pub(super) struct Manner<'a> {
     /// The id of this undo, if it is to write. Otherwise the server is only read.
     pub(super) run: Option<&'a str>,
@@ -58,7 +56,7 @@ pub(super) struct Settler<'a, 'w> {
     /// What has failed in this attempt, and is worth another.
     postponed: Vec<Item>,
     /// What is not tried again. Those with a reason are conflicts.
-    closed: BTreeMap<Item, Option<String>>,
+    closed: BTreeMap<Item, Option<Conflict>>,
 }
 
 impl<'a, 'w> Settler<'a, 'w> {
@@ -74,7 +72,7 @@ impl<'a, 'w> Settler<'a, 'w> {
     }
 
     /// Reports the keys as they are done, and returns the conflicts with their reasons.
-    pub(super) fn settle(mut self) -> Result<BTreeMap<Item, String>, Failure> {
+    pub(super) fn settle(mut self) -> Result<Conflicts, Failure> {
         let mut pending = self.worlds.differences(self.target.now());
         if pending.len() > MANY_KEYS {
             self.worlds.drop_finished_keys();
@@ -100,11 +98,11 @@ impl<'a, 'w> Settler<'a, 'w> {
         let is_outdated = self.worlds.is_outdated();
         let unfinished = pending.into_iter().map(|item| {
             let is_busy = is_outdated || self.worlds.is_busy(&item);
-            (item, if is_busy { KEPT_BUSY } else { NOT_AS_LOGGED }.to_owned())
+            (item, if is_busy { Conflict::Busy } else { Conflict::NotAsLogged })
         });
         let refused = self.closed.into_iter().filter_map(|(item, reason)| Some((item, reason?)));
         let escaped = self.worlds.escaped().filter(|_| self.manner.run.is_some());
-        Ok(unfinished.chain(refused).chain(escaped.map(|it| (it, KEPT_BUSY.to_owned()))).collect())
+        Ok(unfinished.chain(refused).chain(escaped.map(|it| (it, Conflict::Busy))).collect())
     }
 
     fn attempt(&mut self, pending: Vec<Item>, attempt: u32) -> Result<(), Failure> {
@@ -142,6 +140,8 @@ impl<'a, 'w> Settler<'a, 'w> {
 
     fn try_batch(&mut self, batch: &[Item], pauses: bool, is_last: bool) -> Result<(), Failure> {
         if pauses {
+            // What can be read before the pause need not be read during it.
+            self.read_on()?;
             self.target.pause()?;
         }
         let found = match self.target.watch(batch)? {
@@ -192,7 +192,7 @@ impl<'a, 'w> Settler<'a, 'w> {
             return Ok(false);
         }
         let is_busy = self.worlds.is_busy(item);
-        let obstacle = self.worlds.obstacle(item).map(str::to_owned);
+        let obstacle = self.worlds.obstacle(item);
         let [actual, wanted] = self.worlds.contents(item, now);
         if obstacle.is_some() {
             self.closed.insert(item.clone(), obstacle);
@@ -209,7 +209,7 @@ impl<'a, 'w> Settler<'a, 'w> {
         } else if self.follower.is_some() {
             self.postponed.push(item.clone());
         } else {
-            self.closed.insert(item.clone(), Some(NOT_AS_LOGGED.to_owned()));
+            self.closed.insert(item.clone(), Some(Conflict::NotAsLogged));
         }
         Ok(false)
     }
@@ -233,7 +233,7 @@ impl<'a, 'w> Settler<'a, 'w> {
         for ((&item, transition), error) in items.iter().zip(transitions).zip(errors) {
             match error {
                 Some(error) => {
-                    self.closed.insert(item.clone(), Some(format!("the server refused: {error}")));
+                    self.closed.insert(item.clone(), Some(Conflict::Refused(error)));
                 }
                 None => self.report.add(transition, Status::Done)?,
             }
@@ -245,7 +245,7 @@ impl<'a, 'w> Settler<'a, 'w> {
         match setback {
             Setback::Written => self.postponed.extend(items.cloned()),
             Setback::Elsewhere(answer) => {
-                let reason = format!("its slot is moving, or is another node's: {answer}");
+                let reason = Conflict::Elsewhere(answer.clone());
                 self.closed.extend(items.map(|item| (item.clone(), Some(reason.clone()))));
             }
         }

@@ -11,13 +11,14 @@ use amber_disk::File;
 use amber_store::Coverage;
 use amber_text::Time;
 
+use super::conflict::Conflict;
 use super::journal::{is_marker, run_begun_by};
 use super::mistake::Mistake;
 use super::obstacles::Obstacles;
 use crate::content::{Content, Item, differences};
 use crate::convert::Failed;
-use crate::data::{BEFORE_ANY_EXPIRY, printable};
-use crate::expiry::{expire_keys, without_foreign_expiry};
+use crate::data::BEFORE_ANY_EXPIRY;
+use crate::divergence::run_diverged;
 use crate::partial::{Action, KeyName, Scope, Write, load_base, partners, trim};
 use crate::{Data, Databases, Entry, Player};
 
@@ -91,8 +92,8 @@ impl<'a> Worlds<'a> {
     }
 
     /// Why the item must be left alone.
-    pub(super) fn obstacle(&self, item: &Item) -> Option<&str> {
-        self.obstacles.reason_for(item)
+    pub(super) fn obstacle(&self, item: &Item) -> Option<Conflict> {
+        self.obstacles.reason_for(item).cloned()
     }
 
     pub(super) fn take_left_out(&mut self) -> Failed {
@@ -217,11 +218,11 @@ impl<'a> Worlds<'a> {
             (true, _) => None,
             (false, _) => {
                 self.obstacles.follow(write);
-                self.run_as_wanted(entry, write)
+                self.run_as_wanted(entry, write).err()
             }
         };
         let failure = match &mut self.actual {
-            Some(actual) => run_in(actual, write.db, write.args),
+            Some(actual) => actual.run_one(write.db, write.args).err(),
             None => misfit.clone(),
         };
         for data in self.actual.iter_mut().chain([&mut self.wanted]) {
@@ -229,31 +230,25 @@ impl<'a> Worlds<'a> {
         }
         match (failure, misfit) {
             (Some(error), _) => {
-                let reason = format!("{} cannot be replayed: {error}", entry.brief());
+                let reason = Conflict::Unreplayable { write: entry.brief(), error };
                 self.obstacles.add(write, &reason, is_left_out);
             }
             (None, Some(error)) if self.rules.skips_failing => self.left_out.add(entry, &error),
             (None, Some(error)) => {
-                let reason = format!("the later write {} no longer fits: {error}", entry.brief());
+                let reason = Conflict::Misfit { write: entry.brief(), error };
                 self.obstacles.add(write, &reason, false);
             }
             (None, None) => {}
         }
     }
 
-    /// Comes before the write is run on the actual data. Returns its error.
-    fn run_as_wanted(&mut self, entry: &Entry<'_>, write: &Write<'_>) -> Option<String> {
-        let Some(actual) = &mut self.actual else {
-            return run_in(&mut self.wanted, write.db, write.args);
-        };
-        expire_keys(entry, write, &mut self.wanted, Some(actual));
-        let args = without_foreign_expiry(entry, write, &mut self.wanted, Some(actual))?;
-        run_in(&mut self.wanted, write.db, &args)
+    /// Comes before the write is run on the actual data.
+    fn run_as_wanted(&mut self, entry: &Entry<'_>, write: &Write<'_>) -> Result<(), String> {
+        match &mut self.actual {
+            Some(actual) => run_diverged(entry, write, &mut self.wanted, Some(actual)),
+            None => self.wanted.run_one(write.db, write.args),
+        }
     }
-}
-
-fn run_in(data: &mut Data, db: u32, args: &[&[u8]]) -> Option<String> {
-    data.run([(db, args)]).err().map(|(_, error)| printable(&error))
 }
 
 impl Player for Worlds<'_> {

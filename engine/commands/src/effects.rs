@@ -1,7 +1,7 @@
 //! The stream of deterministic commands that says what has changed. It feeds the log and
 //! the replicas. For the log alone, `#W` lines between the commands say who made them.
 
-use amber_resp::writer::without_writer_lines;
+use amber_resp::writer::{Request, without_writer_lines};
 use amber_resp::{EffectOffset, write_command};
 use amber_store::Store;
 
@@ -165,7 +165,8 @@ impl Effects {
         log: &mut CommandLog,
     ) {
         if log.commands > 0 && self.is_recording {
-            self.begin_commands(writer, db, log.commands);
+            let with_request = log.request.as_ref().map(|field| writer.with_request(field));
+            self.begin_commands(with_request.as_ref().unwrap_or(writer), db, log.commands);
             self.append(&mut log.bytes, 0);
         } else if log.changed && !log.replaced {
             self.push(writer, db, args);
@@ -330,6 +331,8 @@ pub(crate) struct CommandLog {
     commands: usize,
     is_recording: bool,
     replaced: bool,
+    /// The field for the `#W` line, if the command has called [`Self::result_of`].
+    request: Option<Vec<u8>>,
     pub(crate) changed: bool,
     /// The keys that a replica's own client has changed, each with its database.
     pub(crate) written_on_replica: Vec<(usize, Vec<u8>)>,
@@ -343,6 +346,14 @@ impl CommandLog {
         if self.is_recording {
             self.commands += 1;
             write_command(&mut self.bytes, words);
+        }
+    }
+
+    /// Notes that what is logged [`instead`](Self::instead) holds only for the data as it is. An undo
+    /// of an earlier write needs that, and the `argument`, to work out another result.
+    pub(crate) fn result_of(&mut self, command: &str, argument: &[u8]) {
+        if self.is_recording {
+            self.request = Some(Request { name: command.as_bytes(), argument }.field());
         }
     }
 
@@ -371,6 +382,7 @@ impl CommandLog {
         self.bytes.shrink_to(KEPT_CAPACITY);
         self.commands = 0;
         self.replaced = false;
+        self.request = None;
         self.changed = false;
         self.is_recording = is_recording;
     }

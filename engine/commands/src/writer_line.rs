@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use amber_resp::writer::{Origin, UNKNOWN_WRITER_LINE, client_line};
+use amber_resp::writer::{Origin, UNKNOWN_WRITER_LINE, client_line, with_request};
 
 /// Encoded once, and compared by its address, so that a command pays for neither.
 #[derive(Debug, Clone)]
@@ -22,6 +22,11 @@ impl WriterLine {
 
     fn of(origin: Origin) -> Self {
         Self(origin.line().into())
+    }
+
+    /// For the effects of one command. `field` is that of a request.
+    pub(crate) fn with_request(&self, field: &[u8]) -> Self {
+        Self(with_request(&self.0, field).into())
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

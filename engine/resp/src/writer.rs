@@ -11,9 +11,12 @@ const PREFIX: &[u8] = b"#W ";
 const LINE_END: &[u8] = b"\r\n";
 const USER_FIELD: &[u8] = b"u=";
 const NAME_FIELD: &[u8] = b"n=";
+const REQUEST_FIELD: &[u8] = b"r=";
 const DEFAULT_USER: &[u8] = b"default";
 /// Of an escaped user, name or host. Three fit into the 1,023 bytes that Redis reads of a line.
 const MAX_TEXT_LEN: usize = 256;
+/// Of the argument of a [`Request`], which shares that line.
+const MAX_ARGUMENT_LEN: usize = 128;
 const CUT_MARK: &[u8] = b"...";
 
 /// The line after which the writer is not known.
@@ -55,9 +58,20 @@ impl Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Writer<'a> {
     pub origin: Origin,
-    /// The text of its line, up to the port.
+    /// The request's field with the space after it, or nothing.
+    request: &'a [u8],
+    /// The text of its line from there up to the port.
     head: &'a [u8],
     port: &'a [u8],
+}
+
+/// What was asked for, if the log has only its result, which other data would have changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request<'a> {
+    /// The command's name, in lower case.
+    pub name: &'a [u8],
+    /// What the result does not tell, such as the amount of an increment. It may be empty.
+    pub argument: &'a [u8],
 }
 
 impl<'a> Writer<'a> {
@@ -70,9 +84,11 @@ impl<'a> Writer<'a> {
     /// `previous` is the writer before the line. `None` if it names none that this release knows.
     pub fn parse(line: &'a [u8], previous: Option<Self>) -> Option<Self> {
         let text = line.strip_prefix(PREFIX)?.strip_suffix(LINE_END)?;
+        let space = text.strip_prefix(REQUEST_FIELD).and_then(|_| text.find_byte(b' '));
+        let (request, text) = text.split_at(space.map_or(0, |space| space + 1));
         match split_port(text) {
             (b":", port) => Some(Self { port, ..previous.filter(Self::is_client)? }),
-            (head, port) => Some(Self { port, ..Self::of_group(head)? }),
+            (head, port) => Some(Self { request, port, ..Self::of_group(head)? }),
         }
     }
 
@@ -87,12 +103,19 @@ impl<'a> Writer<'a> {
             Origin::Client => head.ends_with(b":"),
             _ => last_word(head) == origin.name().as_bytes(),
         };
-        Some(Self { origin: Origin::ALL.into_iter().find(is_named)?, head, port: b"" })
+        let origin = Origin::ALL.into_iter().find(is_named)?;
+        Some(Self { origin, request: b"", head, port: b"" })
     }
 
     /// The line that names it, whatever came before.
     pub fn line(&self) -> Vec<u8> {
-        [PREFIX, self.head, self.port, LINE_END].concat()
+        [PREFIX, self.request, self.head, self.port, LINE_END].concat()
+    }
+
+    pub fn request(&self) -> Option<Request<'a>> {
+        let text = self.request.strip_prefix(REQUEST_FIELD)?.trim_ascii_end();
+        let (name, argument) = text.split_once_str(",").unwrap_or((text, b""));
+        Some(Request { name, argument })
     }
 
     pub fn user(&self) -> Option<Cow<'a, [u8]>> {
@@ -140,6 +163,21 @@ pub fn client_line(addr: &str, user: &[u8], name: &[u8]) -> Vec<u8> {
     line.extend_from_slice(port.as_bytes());
     line.extend_from_slice(LINE_END);
     line
+}
+
+impl Request<'_> {
+    /// Its field, for [`with_request`]. An argument that cannot stand there as it is becomes `...`.
+    pub fn field(self) -> Vec<u8> {
+        let fits = self.argument.len() <= MAX_ARGUMENT_LEN && self.argument.iter().all(is_plain);
+        let argument = if fits { self.argument } else { CUT_MARK };
+        let comma: &[u8] = if argument.is_empty() { b"" } else { b"," };
+        [REQUEST_FIELD, self.name, comma, argument, b" "].concat()
+    }
+}
+
+/// A whole `line`, with the [field](Request::field) of a request added.
+pub fn with_request(line: &[u8], field: &[u8]) -> Vec<u8> {
+    [PREFIX, field, &line[PREFIX.len()..]].concat()
 }
 
 /// Appends a whole `line`, or its port alone if the whole line `previous` has all the rest.
@@ -192,12 +230,16 @@ fn last_word(text: &[u8]) -> &[u8] {
     text.rsplit_once_str(" ").map_or(text, |(_, word)| word)
 }
 
-/// `#` and `*` are escaped too, since a search past damage takes them for the start of something.
+/// `#` and `*` are not, since a search past damage takes them for the start of something.
+fn is_plain(byte: &u8) -> bool {
+    byte.is_ascii_graphic() && !b"%#*".contains(byte)
+}
+
 fn escape(text: &[u8]) -> Vec<u8> {
     let mut escaped = Vec::new();
     let mut len_if_cut = 0;
     for &byte in text {
-        if byte.is_ascii_graphic() && !b"%#*".contains(&byte) {
+        if is_plain(&byte) {
             escaped.push(byte);
         } else {
             escaped.extend_from_slice(format!("%{byte:02x}").as_bytes());
@@ -263,14 +305,31 @@ mod tests {
         assert_eq!(Writer::parse(b"#W :1\r\n", None), None);
     }
 
+    #[test]
+    fn a_request_goes_with_its_line_and_leaves_the_writer_the_same() {
+        let plain = client_line("10.0.0.1:5000", b"default", b"job");
+        let request = Request { name: b"incrbyfloat", argument: b"-1.5" };
+        let line = with_request(&plain, &request.field());
+        assert_eq!(line.as_bstr(), "#W r=incrbyfloat,-1.5 n=job 10.0.0.1:5000\r\n");
+
+        let writer = Writer::parse(&line, None).unwrap();
+        assert_eq!((writer.request(), writer.line()), (Some(request), line.clone()));
+        assert_eq!(Writer::parse(b"#W :1\r\n", Some(writer)).unwrap().request(), Some(request));
+        let next = Writer::parse(&plain, Some(writer)).unwrap();
+        assert_eq!((next.request(), next.group()), (None, writer.group()));
+    }
+
     proptest! {
         #[test]
         fn any_names_make_one_short_line_that_reads_back(
             user in vec(any::<u8>(), 0..400),
             name in vec(any::<u8>(), 1..400),
             host in ".{1,200}",
+            argument in "[0-9.*]{0,200}",
         ) {
             let line = client_line(&format!("{host}:65535"), &user, &name);
+            let request = Request { name: b"hincrbyfloat", argument: argument.as_bytes() };
+            let line = with_request(&line, &request.field());
             prop_assert!(line.len() <= 1023);
             let text = line.strip_suffix(LINE_END).unwrap();
             prop_assert!(text.iter().all(|byte| matches!(byte, b' '..=b'~')));

@@ -1,12 +1,9 @@
 //! A deploy damages `cart:*`, while other writes go on.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::thread;
-
 use amberkv_tests::log_tools::rewrite;
-use amberkv_tests::{Load, Server, contents, wait_until};
+use amberkv_tests::{Connection, Server, contents};
 
-use super::{BY_DEPLOY, apply, assert_same_data, client_named, play, undo_from};
+use super::{BY_DEPLOY, apply, assert_same_data, play, undo_from, while_writing};
 
 const CARTS: usize = 600;
 
@@ -47,65 +44,11 @@ fn the_carts_end_as_on_a_server_that_never_saw_the_deploy() {
     assert!(plan.code == 0 && plan.text().contains(want), "{plan:?}");
     assert_eq!(contents(&mut server.connect()), before);
 
-    let (written, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
-    let outcome = thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut app = client_named(&server, "app");
-            while !is_over.load(Ordering::SeqCst) {
-                app.call(&good_write(written.fetch_add(1, Ordering::SeqCst)));
-                thread::sleep(std::time::Duration::from_micros(200));
-            }
-        });
-        wait_until("the writes have begun", || written.load(Ordering::SeqCst) > 20);
-        let options = ["--client-name", "deploy", "--match", "cart:*", "--apply"];
-        let outcome = undo_from(server.dir(), &server, &options);
-        is_over.store(true, Ordering::SeqCst);
-        outcome
-    });
-    assert_eq!(outcome.code, 0, "{}{}", outcome.text(), outcome.stderr);
-    play(&twin, &Vec::from_iter((0..written.into_inner()).map(good_write)).join(";"));
+    let write = |app: &mut Connection, number| _ = app.call(&good_write(number));
+    let undo = || _ = apply(&server, &["--client-name", "deploy", "--match", "cart:*"], 0);
+    let written = while_writing(&server, write, undo);
+    play(&twin, &Vec::from_iter((0..written).map(good_write)).join(";"));
     assert_same_data(&server, &twin, "the server after the undo");
-}
-
-#[test]
-fn a_counter_that_never_rests_loses_no_increment_through_rewrites() {
-    let server = Server::start(&[]);
-    play(&server, "!INCRBY counter 1000000000");
-    let load = Load::start(&server);
-    assert_eq!(apply(&server, &BY_DEPLOY, 0)["conflicts"], 0);
-    drop(load);
-    let mut client = server.connect();
-    let stats = client.info("cmdstat_incr");
-    let increments = stats.strip_prefix("calls=").unwrap().split(',').next().unwrap();
-    assert_eq!(client.text("GET counter"), increments);
-}
-
-#[test]
-fn a_queue_that_is_being_worked_off_loses_and_repeats_no_job() {
-    let server = Server::start(&[]);
-    play(&server, "!RPUSH queue junk1 junk2 junk3");
-    let is_over = AtomicBool::new(false);
-    let (outcome, jobs) = thread::scope(|scope| {
-        let worker = scope.spawn(|| {
-            let mut app = client_named(&server, "app");
-            let mut jobs = 0;
-            while !is_over.load(Ordering::SeqCst) || jobs < 5 {
-                app.call(&format!("RPUSH queue {jobs}"));
-                app.call("LMOVE queue done LEFT RIGHT");
-                jobs += 1;
-                thread::sleep(std::time::Duration::from_millis(1));
-            }
-            jobs
-        });
-        let outcome = undo_from(server.dir(), &server, &["--client-name", "deploy", "--apply"]);
-        is_over.store(true, Ordering::SeqCst);
-        (outcome, worker.join().unwrap())
-    });
-    assert_eq!(outcome.code, 0, "{outcome:?}");
-    let done = server.connect().call("LRANGE done 0 -1");
-    let done = done.as_items().unwrap().iter().map(|job| job.as_bytes().unwrap().to_vec());
-    assert!(done.eq((0..jobs).map(|job| job.to_string().into_bytes())), "{outcome:?}");
-    server.connect().expect("EXISTS queue", "0");
 }
 
 #[test]

@@ -4,13 +4,9 @@ use std::process::Command;
 
 use amberkv_tests::log_tools::{aof_tools, converted, find_logged};
 use amberkv_tests::snapshot_store::url;
-use amberkv_tests::{Server, binary, quiet_moment, run, unix_millis};
+use amberkv_tests::{Server, binary, run};
 
-use super::play;
-
-fn now() -> String {
-    quiet_moment(unix_millis).to_string()
-}
+use super::{now, play};
 
 #[test]
 fn get_prints_a_key_as_it_was() {

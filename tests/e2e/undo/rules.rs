@@ -1,6 +1,6 @@
 //! What the wanted data is, case by case.
 
-use amberkv_tests::log_tools::aof_tools;
+use amberkv_tests::log_tools::{aof_tools, converted};
 use amberkv_tests::{Server, wait_until};
 
 use super::{BY_DEPLOY, apply, assert_same_data, play};
@@ -27,17 +27,56 @@ const CASES: &[&str] = &[
     "!FUNCTION LOAD LIBRARY",
 ];
 
+/// The log has the later writes of these as their results.
+const CASES_OF_RESULTS: &[&str] = &[
+    "SET a 100.25; HSET h f 7 g 1; HPEXPIREAT h 4102444800000 FIELDS 1 g; !FLUSHALL;
+     INCRBYFLOAT a 1.5; INCRBYFLOAT a 1.5; SET b 1 KEEPTTL; HINCRBYFLOAT h f -1e1; HINCRBYFLOAT h g 2",
+    "HSET h f 1; !HSET h f 50; !HPEXPIREAT h 4102444800000 FIELDS 1 f; HINCRBYFLOAT h f 0.5",
+    "SET a 1; !DEL a; !SET b 1; SET a 0 NX; INCR a; SET b 2 XX; SET c 3 NX",
+    "TS.ADD s 1 1 LABELS k v; CF.ADD c a; !FLUSHALL; TS.ADD s 2 2; CF.ADD c b; TS.INCRBY t 1 TIMESTAMP 1",
+    "SADD s a; !SADD s junk; SPOP s 5",
+];
+
+/// A server that has run the case, and one that has not seen its mistake.
+fn server_and_twin(case: &str) -> [Server; 2] {
+    let script = case.replace("LIBRARY", LIBRARY);
+    let good = Vec::from_iter(script.split(';').filter(|line| !line.trim().starts_with('!')));
+    [script.clone(), good.join(";")].map(|script| {
+        let server = Server::start(&[]);
+        play(&server, &script);
+        server
+    })
+}
+
 #[test]
 fn keys_are_followed_through_every_way_of_deriving_them() {
     for case in CASES {
-        let script = case.replace("LIBRARY", LIBRARY);
-        let good = Vec::from_iter(script.split(';').filter(|line| !line.trim().starts_with('!')));
-        let [server, twin] = [(); 2].map(|()| Server::start(&[]));
-        play(&server, &script);
-        play(&twin, &good.join(";"));
+        let [server, twin] = server_and_twin(case);
         apply(&server, &BY_DEPLOY, 0);
         assert_same_data(&server, &twin, case);
     }
+}
+
+#[test]
+fn a_write_that_is_logged_as_its_result_is_worked_out_anew() {
+    for case in CASES_OF_RESULTS {
+        let [server, twin] = server_and_twin(case);
+        let skipped = converted(&["--skip-client-name", "deploy"], server.dir()).start();
+        assert_same_data(&skipped, &twin, case);
+        apply(&server, &BY_DEPLOY, 0);
+        assert_same_data(&server, &twin, case);
+    }
+}
+
+#[test]
+fn a_lock_that_was_granted_stays_and_unpopped_members_are_not_lost_in_silence() {
+    let server = Server::start(&[]);
+    play(&server, "SET lock old EX 1000; SADD jobs a b; !FLUSHALL");
+    play(&server, "SET lock new NX EX 1000; SADD jobs c; SPOP jobs 10");
+    let report = apply(&server, &BY_DEPLOY, 1);
+    assert!(report["keys"][0]["reason"].as_str().unwrap().contains("SPOP"), "{report}");
+    apply(&server, &["--client-name", "deploy", "--skip-failing"], 0);
+    server.connect().transcript("GET lock => \"new\"\nSMISMEMBER jobs a b => [1, 1]");
 }
 
 #[test]
@@ -88,6 +127,7 @@ fn a_later_write_that_no_longer_fits_leaves_its_key_alone() {
     play(&server, "MSET a 1 b 2 c 3; !FLUSHALL; RPUSH a x; COPY a copy; RPUSH c x; SET c 4");
     let plan = aof_tools(&["undo", "--client-name", "deploy"], server.dir());
     assert!(plan.code == 1 && plan.text().contains("(RPUSH a x) no longer fits"), "{plan:?}");
+    assert!(plan.text().contains("add --skip-failing") && !plan.text().contains("busy"));
 
     let report = apply(&server, &BY_DEPLOY, 1);
     assert!(report["conflicts"] == 2 && report["restored"] == 1, "{report}");

@@ -4,9 +4,9 @@ use amberkv_tests::cluster::{form, start_node};
 use amberkv_tests::log_tools::aof_tools;
 use amberkv_tests::replication::{EAGER, attach};
 use amberkv_tests::snapshot_store::url;
-use amberkv_tests::{LogStore, Outcome, Server};
+use amberkv_tests::{LogStore, Outcome, Server, wait_until};
 
-use super::{BY_DEPLOY, apply, play, undo_from};
+use super::{BY_DEPLOY, apply, now, play, undo_from};
 
 const APPLY: [&str; 3] = ["--client-name", "deploy", "--apply"];
 
@@ -37,10 +37,29 @@ fn a_wrong_selection_or_server_is_refused_before_any_write() {
 }
 
 #[test]
+fn a_slip_that_would_select_too_much_or_too_little_is_refused() {
+    let server = Server::start(&["--aof-history", "0"]);
+    play(&server, "MSET a 1 b 1");
+    let late = now();
+    let refuses = |options: &[&str], want: &str| {
+        assert_refused(&undo_from(server.dir(), &server, &[options, &["--apply"]].concat()), want);
+    };
+    refuses(&["--key", ""], "--key is empty");
+    refuses(&["--command", "expire"], "PEXPIREAT");
+
+    play(&server, "!DEL a; REWRITE; !DEL b");
+    wait_until("the history is gone", || {
+        aof_tools(&["cat", "--command", "mset"], server.dir()).stdout.is_empty()
+    });
+    refuses(&["--since", &late, "--client-name", "deploy"], "goes back only to");
+    server.connect().expect("DBSIZE", "0");
+}
+
+#[test]
 fn without_multi_nothing_is_written() {
     let server = Server::start(&[]);
     play(&server, "SET a 1; !SET a 2; ACL SETUSER default -multi");
-    assert_refused(&undo_from(server.dir(), &server, &APPLY), "NOPERM");
+    assert_refused(&undo_from(server.dir(), &server, &APPLY), "An undo needs WATCH");
     server.connect().expect("GET a", r#""2""#);
 }
 

@@ -88,6 +88,7 @@ fn add_items(
     }
     if tables.is_none() {
         create(cx, key, plan.ok_or(NOT_FOUND)?)?;
+        cx.log.result_of(cx.command.name, b"");
     }
     let mut room = allocation_room(cx);
     let most_tables = cx.limit(|_| tables.unwrap_or(1) + MAX_NEW_TABLES);

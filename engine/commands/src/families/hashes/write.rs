@@ -122,6 +122,7 @@ pub(super) fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     fields_changed(cx, key, "hincrbyfloat", [name], false);
     // Redis on another processor would round differently.
     cx.log.instead(&[b"HSET", key, name, sum.as_bytes()]);
+    cx.log.result_of(cx.command.name, args[3]);
     if let Some(expiry) = expiry {
         log_expiry(cx, key, expiry, &[name]);
     }

@@ -60,6 +60,7 @@ fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> Outcome {
     if takes_all {
         reply_members(cx.reply, set.len(), set.iter());
         cx.log.instead(&[b"DEL", key]);
+        cx.log.result_of(cx.command.name, itoa::Buffer::new().format(set.len()).as_bytes());
     } else {
         let mut popped = Vec::with_capacity(count);
         set.pop_random(count, |member| popped.push(member.text().to_vec()));

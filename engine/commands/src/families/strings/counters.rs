@@ -46,6 +46,7 @@ pub(super) fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.changed(key, Class::STRING, "incrbyfloat");
     // Redis on another processor would round differently.
     cx.log.instead(&[b"SET", key, sum.as_bytes(), b"KEEPTTL"]);
+    cx.log.result_of(cx.command.name, args[2]);
     cx.reply.bulk(sum);
     Ok(())
 }

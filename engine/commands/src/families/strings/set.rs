@@ -28,6 +28,10 @@ fn set_with_options(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Ttl::At(expiry) if cx.db.is_past(expiry) => _ = cx.delete_as_del(args[1]),
         _ => store_as_set(cx, args[1], args[2], ttl),
     }
+    // With a TTL it is how locks are taken, and one that was granted stays so whatever is undone.
+    if let Some(must_exist) = options.must_exist.filter(|_| !matches!(ttl, Ttl::At(_))) {
+        cx.log.result_of(cx.command.name, if must_exist { b"XX" } else { b"NX" });
+    }
     match (options.returns_old, is_allowed) {
         (true, _) => {}
         (false, true) => cx.reply.ok(),

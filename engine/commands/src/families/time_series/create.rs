@@ -49,6 +49,7 @@ pub(super) fn create_for_sample(cx: &mut Context<'_>, key: &[u8], words: Args<'_
         warn_of_unused_settings();
     }
     insert(cx, key, options, labels.clone())?;
+    cx.log.result_of(cx.command.name, b"");
     for rule in &defaults.compaction.0 {
         create_target(cx, key, &labels, rule, defaults.target_options(rule))?;
     }

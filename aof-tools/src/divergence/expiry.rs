@@ -1,4 +1,4 @@
-//! Expiry in data that has parted from what the server had, as some writes were left out.
+//! Expiry in data that has parted from what the server had.
 //!
 //! The log tells when the server's keys expired. It is silent about a value that was kept only
 //! here, and its deletions may come of a TTL that was never set here.
@@ -10,6 +10,7 @@ use amber_store::Stored;
 use amber_store::types::hash::Hash;
 use amber_text::Time;
 
+use crate::content::has_field_expiries;
 use crate::data::surely_expired_before;
 use crate::partial::Write;
 use crate::{Data, Entry};
@@ -18,7 +19,7 @@ const SECOND_MS: i64 = 1000;
 
 /// Removes what of a write's keys had expired by then, so that it does not land on a dead value and
 /// die with it. `actual` is what the server had just before, if that is known.
-pub(crate) fn expire_keys(
+pub(super) fn expire_keys(
     entry: &Entry<'_>,
     write: &Write<'_>,
     data: &mut Data,
@@ -47,7 +48,7 @@ pub(crate) fn expire_keys(
 }
 
 /// The write without the deletions that came only of a TTL that `data` lacks. `None` if that is all.
-pub(crate) fn without_foreign_expiry<'a>(
+pub(super) fn without_foreign_expiry<'a>(
     entry: &Entry<'_>,
     write: &Write<'a>,
     data: &mut Data,
@@ -87,10 +88,6 @@ fn latest_time_of(entry: &Entry<'_>) -> i64 {
         Some(Time(time)) if entry.writer.is_none() && time % SECOND_MS == 0 => time + SECOND_MS - 1,
         time => time.unwrap_or_else(Time::now).0,
     }
-}
-
-pub(crate) fn has_field_expiries(stored: Stored<'_>) -> bool {
-    stored.as_type::<Hash>().is_ok_and(Hash::has_field_expiries)
 }
 
 fn field_expiry(stored: Stored<'_>, field: &[u8]) -> Option<i64> {
