@@ -24,7 +24,7 @@ fn until_reaches_each_millisecond_up_to_the_backup() {
         assert_eq!(store.counter("n", &["--until", moment]), count);
     }
     expect_no_restore(&store, &["--until", &quiet_moment()], 2, "cannot be reached");
-    expect_no_restore(&store, &["--until", "1d ago"], 2, "cannot be reached");
+    expect_no_restore(&store, &["--until", "1700000000"], 2, "cannot be reached");
 }
 
 #[test]
