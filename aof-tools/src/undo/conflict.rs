@@ -33,7 +33,9 @@ impl Conflict {
     pub(super) fn advice(&self) -> &'static str {
         match self {
             Self::Misfit { .. } => "To give up the writes that no longer fit, add --skip-failing.",
-            Self::Busy => "A busy key may get through on another run.",
+            Self::Busy => {
+                "A busy key may get through on another run, or with a longer --max-pause."
+            }
             Self::NotAsLogged => "A copy of the log lacks later writes: give the server's folder.",
             Self::Elsewhere(_) => "Run it again once no slot is moving.",
             Self::Unreplayable { .. } | Self::Refused(_) => {

@@ -21,7 +21,7 @@ use amber_cli::{Answer, Failure, warn};
 use amber_client::ConnectArgs;
 use amber_convert::NameFilter;
 use amber_drafts::interrupt::{Guard, on_interrupt};
-use amber_text::{Escaped, Time};
+use amber_text::{Escaped, Millis, Time};
 
 use crate::content::Transition;
 use crate::input::Currency;
@@ -61,9 +61,9 @@ pub struct Args {
     /// Leave out the later writes that no longer fit, instead of leaving their keys alone
     #[arg(long)]
     skip_failing: bool,
-    /// Never hold back the server's writes for a moment to get a busy key through
-    #[arg(long)]
-    no_pause: bool,
+    /// Hold back the server's writes for at most this long to get a busy key through. 0s never does
+    #[arg(long, value_name = "DURATION", default_value = "500ms")]
+    max_pause: Millis,
     #[command(flatten)]
     databases: Databases,
     #[command(flatten)]
@@ -160,7 +160,7 @@ impl Args {
         let is_running = matches!(input.currency(), Currency::Running { .. });
         let manner = Manner {
             run: self.apply.then_some(&rules.run),
-            may_pause: self.apply && !self.no_pause,
+            max_pause: (self.apply && self.max_pause.0 > 0).then(|| self.max_pause.duration()),
             patience: if is_running { PATIENCE } else { PATIENCE_WITHOUT_SERVER },
         };
         let _farewell = manner.run.map(explain_an_interruption);

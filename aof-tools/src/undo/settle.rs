@@ -24,10 +24,12 @@ use crate::data::BEFORE_ANY_EXPIRY;
 const ATTEMPTS: u32 = 12;
 /// From this attempt on, the server's writes are paused for the keys that others keep writing.
 const FIRST_PAUSED_ATTEMPT: u32 = 6;
+/// Once so many pauses were too short for their keys, more would only hold up the clients.
+const MAX_LAPSED_PAUSES: u32 = 2;
 /// The log may trail the server, so attempts are this far apart.
 const RETRY_DELAY: Duration = Duration::from_millis(25);
 /// For the same reason, a paused server is given this long to show in its log.
-const MAX_PAUSE: Duration = Duration::from_millis(200);
+const MAX_LAG_IN_PAUSE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(1);
 
 const MAX_BATCH_KEYS: usize = 500;
@@ -40,7 +42,8 @@ const MANY_KEYS: usize = 10_000;
 pub(super) struct Manner<'a> {
     /// The id of this undo, if it is to write. Otherwise the server is only read.
     pub(super) run: Option<&'a str>,
-    pub(super) may_pause: bool,
+    /// `None` if the server's writes are never to be paused.
+    pub(super) max_pause: Option<Duration>,
     /// How long this undo's own writes may take to show in the log.
     pub(super) patience: Duration,
 }
@@ -53,6 +56,7 @@ pub(super) struct Settler<'a, 'w> {
     /// `None` if the log does not go on with this server.
     follower: Option<Follower>,
     transactions: u64,
+    lapsed_pauses: u32,
     /// What has failed in this attempt, and is worth another.
     postponed: Vec<Item>,
     /// What is not tried again. Those with a reason are conflicts.
@@ -68,7 +72,17 @@ impl<'a, 'w> Settler<'a, 'w> {
         follower: Option<Follower>,
     ) -> Self {
         let (postponed, closed) = Default::default();
-        Self { worlds, target, report, manner, follower, transactions: 0, postponed, closed }
+        Self {
+            worlds,
+            target,
+            report,
+            manner,
+            follower,
+            transactions: 0,
+            lapsed_pauses: 0,
+            postponed,
+            closed,
+        }
     }
 
     /// Reports the keys as they are done, and returns the conflicts with their reasons.
@@ -109,14 +123,20 @@ impl<'a, 'w> Settler<'a, 'w> {
         let (busy, quiet): (Vec<_>, Vec<_>) =
             pending.into_iter().partition(|item| self.worlds.is_busy(item));
         let quiet_len = if attempt == 0 { MAX_BATCH_KEYS } else { MAX_RETRIED_KEYS };
-        let pauses = self.manner.may_pause && attempt >= FIRST_PAUSED_ATTEMPT;
+        let pauses = self.manner.max_pause.is_some() && attempt >= FIRST_PAUSED_ATTEMPT;
         let busy_len = if pauses || attempt == 0 { MAX_RETRIED_KEYS } else { 1 };
         for (mut items, max_len, pauses) in [(quiet, quiet_len, false), (busy, busy_len, pauses)] {
             items.sort_by_cached_key(|item| self.target.group_of(item));
             let mut rest = &items[..];
             while !rest.is_empty() {
                 let batch = rest.split_off(..self.batch_len(rest, max_len)).expect("it is within");
-                self.try_batch(batch, pauses, attempt + 1 == ATTEMPTS)?;
+                let is_last = attempt + 1 == ATTEMPTS;
+                match self.manner.max_pause {
+                    Some(limit) if pauses && self.lapsed_pauses < MAX_LAPSED_PAUSES => {
+                        self.try_in_pause(batch, limit, is_last)?;
+                    }
+                    _ => self.try_batch(batch, Duration::ZERO, is_last)?,
+                }
                 self.report.flush()?;
             }
         }
@@ -138,12 +158,31 @@ impl<'a, 'w> Settler<'a, 'w> {
         items.iter().take(max_len).take_while(fits).count()
     }
 
-    fn try_batch(&mut self, batch: &[Item], pauses: bool, is_last: bool) -> Result<(), Failure> {
-        if pauses {
-            // What can be read before the pause need not be read during it.
-            self.read_on()?;
-            self.target.pause()?;
+    fn try_in_pause(
+        &mut self,
+        batch: &[Item],
+        limit: Duration,
+        is_last: bool,
+    ) -> Result<(), Failure> {
+        // What can be read before the pause need not be read during it.
+        self.read_on()?;
+        let postponed_before = self.postponed.len();
+        let began = Instant::now();
+        self.target.pause(limit)?;
+        self.try_batch(batch, MAX_LAG_IN_PAUSE.min(limit), is_last)?;
+        if self.postponed.len() > postponed_before && began.elapsed() > limit {
+            self.lapsed_pauses += 1;
         }
+        Ok(())
+    }
+
+    /// The log is given `max_lag` to show what the server holds.
+    fn try_batch(
+        &mut self,
+        batch: &[Item],
+        max_lag: Duration,
+        is_last: bool,
+    ) -> Result<(), Failure> {
         let found = match self.target.watch(batch)? {
             Ok(found) => found,
             Err(setback) => {
@@ -151,17 +190,21 @@ impl<'a, 'w> Settler<'a, 'w> {
                 return self.target.release();
             }
         };
-        self.read_on()?;
         let began = Instant::now();
-        while pauses && began.elapsed() < MAX_PAUSE && !self.are_as_logged(batch, &found) {
-            sleep(POLL);
+        let (now, as_logged) = loop {
             self.read_on()?;
-        }
+            let now = self.target.now();
+            let as_logged = self.compare_with_log(batch, &found, now);
+            if !as_logged.contains(&false) || began.elapsed() >= max_lag {
+                break (now, as_logged);
+            }
+            sleep(POLL);
+        };
 
-        let now = self.target.now();
         let mut ready = Vec::new();
-        for (item, found) in batch.iter().zip(&found) {
-            if self.judge(item, found, now, is_last)? {
+        for ((item, found), is_as_logged) in batch.iter().zip(&found).zip(as_logged) {
+            let other = (!is_as_logged).then_some(found);
+            if self.judge(item, other, now, is_last)? {
                 ready.push(item);
             }
         }
@@ -171,19 +214,18 @@ impl<'a, 'w> Settler<'a, 'w> {
         }
     }
 
-    fn are_as_logged(&mut self, batch: &[Item], found: &[Found]) -> bool {
-        let now = self.target.now();
-        batch
-            .iter()
-            .zip(found)
-            .all(|(item, found)| found.is(self.worlds.contents(item, now)[0], now))
+    /// For each item, whether the server holds it as the log says.
+    fn compare_with_log(&mut self, batch: &[Item], found: &[Found], now: Time) -> Vec<bool> {
+        let pairs = batch.iter().zip(found);
+        pairs.map(|(item, found)| found.is(self.worlds.contents(item, now)[0], now)).collect()
     }
 
-    /// Tells whether the item is to be written now, and otherwise sees to it.
+    /// Tells whether the item is to be written now, and otherwise sees to it. `other` is what the
+    /// server holds, if that is not what the log says.
     fn judge(
         &mut self,
         item: &Item,
-        found: &Found,
+        other: Option<&Found>,
         now: Time,
         is_last: bool,
     ) -> Result<bool, Failure> {
@@ -198,11 +240,14 @@ impl<'a, 'w> Settler<'a, 'w> {
             self.closed.insert(item.clone(), obstacle);
         } else if Content::are_equal(actual, wanted, Coverage::Everything, now) {
             // A later write has replaced it.
-        } else if self.manner.run.is_none() && (is_busy || found.is(actual, now)) {
+        } else if self.manner.run.is_none() && (is_busy || other.is_none()) {
             self.report.add(Transition::new(item, actual, wanted), Status::Planned)?;
-        } else if found.is(actual, now) {
+        } else if other.is_none() {
             return Ok(true);
-        } else if found.is(wanted, now) && !is_busy && (is_last || self.follower.is_none()) {
+        } else if !is_busy
+            && (is_last || self.follower.is_none())
+            && other.is_some_and(|found| found.is(wanted, now))
+        {
             // In a log that goes on, that may be the work of a write which has yet to show.
             self.report.add(Transition::new(item, actual, wanted), Status::AlreadyDone)?;
             self.closed.insert(item.clone(), None);

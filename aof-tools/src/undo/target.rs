@@ -1,5 +1,7 @@
 //! The server that is changed: whether it is the right one, what it holds, and its transactions.
 
+use std::time::Duration;
+
 use amber_cli::Failure;
 use amber_client::{ConnectArgs, Server, refusal};
 use amber_resp::client::Value;
@@ -10,14 +12,13 @@ use amber_text::Time;
 
 use super::journal::MARKER_KEY;
 use crate::content::{Content, Item};
+use crate::partial::partners;
 
 const CLIENT_NAME: &str = "aof-tools-undo";
 const NEEDED_COMMANDS: &str =
     "WATCH, UNWATCH, MULTI, EXEC, SELECT, DUMP, PEXPIRETIME, RESTORE, SET and DEL";
 /// The first that loads the payloads of RDB 11.
 const OLDEST_REDIS: [u32; 2] = [7, 2];
-/// A pause ends by itself after this long, whatever becomes of the tool.
-const MAX_PAUSE_MS: &[u8] = b"500";
 
 pub(super) struct Target {
     server: Server,
@@ -143,8 +144,10 @@ impl Target {
     }
 
     /// Holds back all clients' writes until the next commit or release, if the user may do that.
-    pub(super) fn pause(&mut self) -> Result<(), Failure> {
-        let reply = self.server.call(&[b"CLIENT", b"PAUSE", MAX_PAUSE_MS, b"WRITE"])?;
+    /// It ends by itself after `limit`, whatever becomes of the tool.
+    pub(super) fn pause(&mut self, limit: Duration) -> Result<(), Failure> {
+        let millis = limit.as_millis().to_string();
+        let reply = self.server.call(&[b"CLIENT", b"PAUSE", millis.as_bytes(), b"WRITE"])?;
         self.is_paused = refusal(&reply).is_none();
         Ok(())
     }
@@ -280,7 +283,7 @@ impl Found {
                 let as_dumped =
                     || decode(&dump_unlinked(stored, Format::default()).ok()?, stored.expiry());
                 equal(held, content)
-                    || as_dumped().is_some_and(|dumped| {
+                    || partners(stored).next().and_then(|_| as_dumped()).is_some_and(|dumped| {
                         let dumped = Some(Content::Key(dumped.stored()));
                         Content::are_equal(held, dumped, Coverage::WhatRedisLogs, now)
                     })

@@ -2,7 +2,7 @@
 
 use amberkv_tests::{Connection, Load, Server};
 
-use super::{BY_DEPLOY, apply, play, while_writing};
+use super::{BY_DEPLOY, apply, play, undo_from, while_writing};
 
 #[test]
 fn a_counter_that_never_rests_loses_no_increment_through_rewrites() {
@@ -28,6 +28,28 @@ fn a_large_key_that_never_rests_gets_through() {
     let write = |app: &mut Connection, _| _ = app.int("APPEND large x");
     let appends = while_writing(&server, write, || _ = apply(&server, &BY_DEPLOY, 0));
     server.connect().expect("STRLEN large", &(LEN + appends).to_string());
+}
+
+#[test]
+fn pauses_that_are_too_short_are_not_repeated_and_lose_nothing() {
+    for (max_pause, most_pauses) in [("0s", 0), ("1ms", 2)] {
+        let server = Server::start(&[]);
+        play(&server, "SETRANGE large 2000000 x; !APPEND large junk");
+        let options = ["--client-name", "deploy", "--apply", "--max-pause", max_pause];
+        let mut code = 2;
+        let write = |app: &mut Connection, _| _ = app.int("APPEND large x");
+        let undo = || code = undo_from(server.dir(), &server, &options).code;
+        let appends = while_writing(&server, write, undo);
+
+        // By luck it may have got through.
+        let junk = [0, "junk".len()][code as usize];
+        let mut client = server.connect();
+        client.expect("STRLEN large", &(2_000_001 + junk + appends).to_string());
+        let stats = client.text("INFO commandstats");
+        let calls = stats.split_once("client|pause:calls=").map(|(_, rest)| rest.split(',').next());
+        let pauses: u32 = calls.flatten().map_or(0, |calls| calls.parse().unwrap());
+        assert!(pauses <= most_pauses, "{pauses} pauses of {max_pause}");
+    }
 }
 
 #[test]

@@ -82,7 +82,9 @@ fn undo_from(path: &Path, server: &Server, options: &[&str]) -> Outcome {
 /// Applies an undo, which must exit with `code`, and returns its report.
 #[track_caller]
 fn apply(server: &Server, selection: &[&str], code: i32) -> serde_json::Value {
-    let outcome = undo_from(server.dir(), server, &[selection, &["--apply", "--json"]].concat());
+    // No stall of the machine is to cut a pause short.
+    let options = ["--apply", "--json", "--max-pause", "30s"];
+    let outcome = undo_from(server.dir(), server, &[selection, &options].concat());
     assert_eq!(outcome.code, code, "{selection:?}: {}{}", outcome.text(), outcome.stderr);
     outcome.json()
 }
