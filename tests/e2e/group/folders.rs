@@ -6,7 +6,7 @@ use std::process::Command;
 
 use amberkv_tests::group::{Group, QUICK, STEADY};
 use amberkv_tests::replication::syncs;
-use amberkv_tests::{Launch, files, free_port, run, wait_until};
+use amberkv_tests::{Connection, Launch, Value, files, free_port, run, wait_until};
 
 use super::writer::Writer;
 
@@ -118,4 +118,26 @@ fn a_member_that_was_away_gets_the_entries_or_after_too_many_a_snapshot() {
     group.wait_until_alike();
     assert!(syncs(&group[0])[0] > snapshots);
     assert_eq!(id_of(&group, 2), id);
+}
+
+#[test]
+fn a_leader_needs_no_lease_to_give_a_member_its_snapshot() {
+    let mut group = Group::form(&QUICK);
+    // A leader without followers is deposed soon after its lease ends, so this may take attempts.
+    wait_until("a leader without a lease takes the request", || {
+        let (leader, Connection { mut client }) = group.connect_to_leader();
+        let snapshots = |group: &Group| {
+            let stats = group.ask(leader, "INFO stats");
+            let mut lines = str::from_utf8(stats.as_bytes().unwrap()).unwrap().lines();
+            lines.find(|line| line.starts_with("sync_full:")).unwrap().to_owned()
+        };
+        let (before, others) = (snapshots(&group), group.others(leader));
+        others.iter().for_each(|place| group.freeze(*place));
+        wait_until("the lease ends", || !matches!(client.call(&["GET", "k"]), Ok(Value::Null)));
+        client.call(&["REPLCONF", "capa", "amberkv-group-1", "rdb-only", "1"]).ok();
+        client.call(&["PSYNC", "?", "-1"]).ok();
+        let is_taken = snapshots(&group) != before;
+        others.iter().for_each(|place| group.thaw(*place));
+        is_taken
+    });
 }

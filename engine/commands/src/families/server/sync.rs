@@ -67,7 +67,10 @@ fn attach(
     held: Option<(HistoryId, FeedOffset)>,
 ) -> Outcome {
     if let Some(group) = &cx.shared.group {
-        group.check_readable()?;
+        // A member's snapshot need only be committed, and a slow group may seldom have its lease.
+        if !(handshake.is_member && group.standing.leads()) {
+            group.check_readable()?;
+        }
         // A replica would copy a member that has been wiped.
         if group.standing == Standing::Outside && !handshake.wants_only_snapshot {
             return Err(Error::fixed("NOMASTERLINK Can't SYNC while this server is in no group"));
