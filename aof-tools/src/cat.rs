@@ -94,6 +94,9 @@ impl Args {
             std::thread::sleep(POLL);
             // An idle server writes no later command that would show it.
             let is_over = self.is_past_until();
+            if is_over {
+                follower.await_commit()?;
+            }
             let is_caught_up = follower.catch_up(&mut after, on_loss)?;
             after.player.lines.flush()?;
             if is_over && is_caught_up {

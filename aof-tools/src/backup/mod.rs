@@ -130,7 +130,11 @@ impl Args {
             // In this order, the log is never older than what is found stored, or than `began`.
             let began = self.time_with_log_on(stop)?;
             let mut shipper = Shipper::new(destination, orders)?;
-            let input = Input::open(&self.path)?;
+            let input = Input::open_silently(&self.path)?;
+            // A follower stores them once they are committed.
+            if !self.follow {
+                input.tell_of_uncommitted();
+            }
             if input.is_packed() {
                 return Err(Failure::Unable(format!("{} is no data folder", shown(&self.path))));
             } else if self.store.min_keys.is_some() {

@@ -4,6 +4,7 @@ mod folders;
 mod following;
 mod reading;
 mod snapshots;
+mod undo;
 
 use std::fs;
 use std::path::Path;

@@ -73,6 +73,8 @@ fn every_reading_stops_at_the_commit_point() {
     let whole_backup = aof_tools(&["cat", INCLUDE], &store.path());
     assert!(!mentions_stranded(&whole_backup.stdout) && whole_backup.stderr.is_empty());
     let put_back = store.restore(&["--files-only"]);
+    let last = fs::read_to_string(last_segment(&put_back.dir())).unwrap();
+    assert!(!last.contains("member="), "{last}");
     assert!(!files(&put_back.dir()).values().any(|content| mentions_stranded(content)));
 }
 
