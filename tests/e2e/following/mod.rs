@@ -20,8 +20,13 @@ pub(crate) struct Following {
 
 impl Following {
     pub(crate) fn start(command: &str, path: &Path, options: &[&str]) -> Self {
+        Self::start_by(&mut Command::new(binary("aof-tools")), command, path, options)
+    }
+
+    /// The `tool` must be, or replace itself with, `aof-tools`.
+    fn start_by(tool: &mut Command, command: &str, path: &Path, options: &[&str]) -> Self {
         let scratch = TempDir::new().unwrap();
-        let process = Command::new(binary("aof-tools"))
+        let process = tool
             .args([command, "--follow"])
             .arg(path)
             .args(options)

@@ -1,14 +1,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use amberkv_tests::cluster::{form, start_node};
 use amberkv_tests::generator::{CommandTable, Generator, Repertoire, seeds};
 use amberkv_tests::log_tools::{aof_tools, rewrite};
 use amberkv_tests::snapshot_store::url;
 use amberkv_tests::{
-    Clock, Launch, Relay, Server, assert_same_contents, contents, free_port, settled_contents,
-    wait_until,
+    Clock, Launch, Relay, Server, assert_same_contents, binary, contents, free_port,
+    settled_contents, wait_until,
 };
 use nix::sys::signal::Signal;
 
@@ -168,6 +169,22 @@ fn keys_that_the_target_expired_while_it_was_behind_come_back() {
     let mut follower = follow(&source, target.port());
     follower.wait_for("they are mended", |_| target.connect().int("EXISTS session") == 1);
     finish(follower, &source, &target);
+}
+
+#[test]
+fn replacing_a_key_takes_no_memory_for_the_others() {
+    let (source, clock) = (Server::start(&[]), Clock::ahead_by(Clock::HOUR_MS));
+    let target = Launch::new().by(&clock).start();
+    (0..64).for_each(|n| write(&source, &format!("SETRANGE large{n} 1000000 x")));
+    write(&source, "SET session v EX 600; PERSIST session");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -d 32768 && exec \"$0\" \"$@\""]).arg(binary("aof-tools"));
+    let mut follower =
+        Following::start_by(&mut limited, "replay", source.dir(), &["--to", &url(&target)]);
+    catch_up(&mut follower, &source, &target);
+    follower.signal(Signal::SIGTERM);
+    follower.expect_end(0, "");
+    target.connect().transcript("TTL session => -1\nSTRLEN large63 => 1000001");
 }
 
 #[test]

@@ -10,11 +10,14 @@ use amber_rdb::{Key, KeyHeader, KeyMetadata};
 use amber_store::Stored;
 use amber_store::snapshot::{Format, dump_exact};
 
+use super::START_OVER;
 use super::checkpoint::Checkpoint;
 use super::doubts::Doubts;
 use super::target::{Target, Transaction};
+use crate::convert::rewind_keys;
+use crate::partial::Scope;
 use crate::replay::client_form::failure_in;
-use crate::{Data, Databases, Selectors, Timeline};
+use crate::{Databases, Selectors, Timeline};
 
 const KEYS_PER_TRANSACTION: usize = 100;
 
@@ -26,11 +29,20 @@ pub(super) fn mend(
     checkpoint: &Checkpoint,
 ) -> Result<(), Failure> {
     let selectors = Selectors { before: Some(checkpoint.applied.next), ..Selectors::default() };
-    let mut data = Data::new(Databases::new(DEFAULT_DATABASES.max(doubts.highest_db() + 1)));
-    timeline.select(&selectors)?.play(&mut data)?;
+    let databases = Databases::new(DEFAULT_DATABASES.max(doubts.highest_db() + 1));
+    let doubted = doubts.keys();
+    let scope = Scope::of_names(doubted.iter().map(|(_, name)| name.as_slice().into()));
+    let (mut data, failed) = rewind_keys(&timeline.select(&selectors)?, databases, &scope)?;
+    if let Some(first) = failed.first.first() {
+        return Err(Failure::Unable(format!(
+            "some keys of {} cannot be replaced, as a write to them cannot be run: {first}. \
+             {START_OVER}",
+            target.name()
+        )));
+    }
     let store = data.store();
 
-    for keys in doubts.keys().chunks(KEYS_PER_TRANSACTION) {
+    for keys in doubted.chunks(KEYS_PER_TRANSACTION) {
         let mut transaction = target.begin(doubts.highest_db())?;
         for (db, name) in keys {
             transaction.add(*db, &[b"DEL", name])?;
