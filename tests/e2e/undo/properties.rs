@@ -23,6 +23,11 @@ fn may_expire_soon(request: &Request) -> bool {
         || request.has_word("PX")
 }
 
+/// Two libraries may come to define one function, which the server rightly refuses as a conflict.
+fn is_of_libraries(request: &Request) -> bool {
+    request.command.starts_with("function")
+}
+
 #[test]
 fn replaying_some_keys_gives_what_replaying_all_does() {
     let table = CommandTable::of(&mut Server::start(&[]).connect());
@@ -50,7 +55,7 @@ fn after_random_writes(generator: &mut Generator, seed: u64) -> Server {
             rewrite(&mut server.connect());
         }
         let step = generator.step();
-        if !step.requests.iter().any(may_expire_soon) {
+        if !step.requests.iter().any(|it| may_expire_soon(it) || is_of_libraries(it)) {
             let replies = step.run(&mut clients[rng.usize(..rarity).min(2)]);
             generator.observe(&step, &replies);
         }
