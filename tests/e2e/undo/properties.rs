@@ -72,6 +72,8 @@ fn check_undos(server: &Server, seed: u64) {
     apply(server, &["--client-name", "first", "--skip-failing"], 0);
     assert_same_data(server, &without_first, &format!("seed {seed}: the first undo"));
     let report = apply(server, &["--client-name", "second", "--skip-failing"], 0);
+    // The second mistake may have hidden a part of the first.
+    apply(server, &["--client-name", "first", "--skip-failing"], 0);
     assert_same_data(server, &without_both, &format!("seed {seed}: the second undo"));
     if let Some(run) = report["run"].as_str() {
         apply(server, &["--run", run], 0);
