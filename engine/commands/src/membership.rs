@@ -1,6 +1,8 @@
 //! What a server with `group-name` lets its clients do.
 
 use amber_replication::group::Standing;
+use amber_store::Store;
+use amber_time::Now;
 
 use crate::error::Outcome;
 use crate::table::{Categories, Command, Flags};
@@ -62,10 +64,13 @@ impl Membership {
         }
     }
 
-    /// In the last step of a handover reads wait too, as it has ended the lease.
+    /// In the last step of a handover reads wait too, as it has ended the lease. So they do once a
+    /// key has expired: its removal cannot be logged, and by the next leader's clock it may still live.
     #[inline]
-    pub(crate) fn holds_back(&self, command: &Command) -> bool {
-        self.standing == Standing::HandingOver && !self.has_lease && shows_data(command)
+    pub(crate) fn holds_back(&self, command: &Command, store: &Store, now: Now) -> bool {
+        self.standing == Standing::HandingOver
+            && shows_data(command)
+            && (!self.has_lease || store.may_have_expired(now.unix_millis()))
     }
 
     #[inline]

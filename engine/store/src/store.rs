@@ -285,6 +285,11 @@ impl Store {
         self.libraries_version
     }
 
+    /// If not, then no key, field or member that is still stored has expired by `now`.
+    pub fn may_have_expired(&self, now: Millis) -> bool {
+        self.keyspaces.iter().any(|keyspace| keyspace.table.due() < now)
+    }
+
     /// One step of active expiry, of a few dozen keys or a few thousand elements at most. Returns
     /// how many keys it read, or `None` if nothing is due.
     pub fn sweep(&mut self, db: usize, now: Millis) -> Option<usize> {

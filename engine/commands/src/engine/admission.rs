@@ -106,8 +106,8 @@ pub(super) fn postpone(cx: &mut Context<'_>, args: Args<'_>) -> bool {
     }
     let has_handover = cx.shared.replication.handover().is_some();
     let covers_all = cx.shared.pause.covers_all(cx.shared.now.uptime, has_handover);
-    let covers_all =
-        covers_all || cx.shared.group.as_ref().is_some_and(|group| group.holds_back(cx.command));
+    let (group, store, now) = (cx.shared.group.as_ref(), cx.db.store(), cx.shared.now);
+    let covers_all = covers_all || group.is_some_and(|it| it.holds_back(cx.command, store, now));
     // No pause can end while a script is busy, so `SCRIPT KILL` must get through.
     cx.origin == Origin::Client
         && !cx.shared.scripts.is_busy()
