@@ -31,6 +31,7 @@ const MAX_REMEMBERED_PROPOSALS: usize = 4096;
 struct Unstored {
     number: u64,
     ticket: Ticket,
+    has_entries: bool,
     messages: Vec<Message>,
 }
 
@@ -329,8 +330,10 @@ impl Consensus {
         }
     }
 
+    /// The library's own count takes an entry for synced that has since been replaced and put back.
     fn has_synced_entries(&self) -> bool {
-        self.node.raft.raft_log.persisted == self.last().index
+        !self.unstored.iter().any(|ready| ready.has_entries)
+            && self.node.raft.raft_log.persisted == self.last().index
     }
 
     pub(crate) fn note_unreachable(&mut self, member: MemberId) {
@@ -367,8 +370,20 @@ impl Consensus {
         self.campaign();
     }
 
-    /// Makes entries of all the effects that the keeper has, and returns the last.
-    pub(crate) fn snapshot_point(
+    /// For a member whose data has only committed entries. A new leader may be unable to commit
+    /// another until some member has this snapshot.
+    pub(crate) fn applied_point(&self, keeper: &Keeper) -> SnapshotPoint {
+        self.point_at(keeper.applied(), self.roster().clone())
+    }
+
+    fn point_at(&self, last: EntryId, roster: Roster) -> SnapshotPoint {
+        let roster_index = last.index.max(self.record.roster_index);
+        SnapshotPoint { group: self.record.group, last, roster_index, roster }
+    }
+
+    /// For a leader that serves. Makes entries of all the effects that the keeper has, and returns
+    /// the last.
+    pub(crate) fn proposed_point(
         &mut self,
         keeper: &mut Keeper,
         now: Uptime,
@@ -379,7 +394,7 @@ impl Consensus {
         let unsettled = self.node.store().after(self.commit().max(self.record.roster_index));
         let pending = unsettled.rev().find_map(roster_in);
         let roster = pending.unwrap_or_else(|| self.roster().clone());
-        let point = SnapshotPoint { group: self.record.group, last: self.last(), roster };
+        let point = self.point_at(self.last(), roster);
         (self.is_serving() && !self.is_transferring()).then_some(point)
     }
 }
@@ -485,7 +500,7 @@ impl Consensus {
     }
 
     pub(crate) fn invitation(&self, index: u64) -> Option<Body> {
-        let own = self.roster().seat(self.record.member).filter(|_| self.is_serving())?;
+        let own = self.roster().seat(self.record.member).filter(|_| self.is_leader())?;
         Some(Body::Invitation { source: own.address.to_string(), index })
     }
 
@@ -519,6 +534,7 @@ impl Consensus {
             self.keep_record(keeper);
             self.vote_ticket = self.last_ticket;
         }
+        let has_entries = !ready.entries().is_empty();
         for entry in ready.take_entries() {
             self.append(entry, keeper);
         }
@@ -535,6 +551,7 @@ impl Consensus {
         self.unstored.push_back(Unstored {
             number: ready.number(),
             ticket: self.last_ticket,
+            has_entries,
             messages,
         });
         let committed = ready.take_committed_entries();

@@ -794,8 +794,8 @@ impl Member {
         self.holdings = holdings;
     }
 
-    /// Where the data stands in the group, if this member leads it. That is committed once the
-    /// effects so far are released.
+    /// Where the data stands in the group, if that is known. It is committed once the effects so far
+    /// are released.
     pub fn snapshot_point(
         &mut self,
         keeper: &mut Keeper,
@@ -804,7 +804,11 @@ impl Member {
     ) -> Option<SnapshotPoint> {
         let State::Active(consensus) = &mut self.state else { return None };
         keeper.collect(data);
-        consensus.snapshot_point(keeper, now)
+        if consensus.is_serving() {
+            return consensus.proposed_point(keeper, now);
+        }
+        // Until then the data of one that was deposed may have writes that are never committed.
+        (!self.owed.closing_of_clients).then(|| consensus.applied_point(keeper))
     }
 }
 
@@ -866,13 +870,17 @@ impl Member {
             return None;
         }
         let (term, vote) = self.record().map_or((0, raft::INVALID_ID), |old| (old.term, old.vote));
+        let (roster_index, roster) = match self.record() {
+            Some(old) if old.roster_index > point.roster_index => (old.roster_index, &old.roster),
+            _ => (point.roster_index, &point.roster),
+        };
         let record = Record {
             group: point.group,
             member: self.id,
             term: term.max(point.last.term),
             vote: if term >= point.last.term { vote } else { raft::INVALID_ID },
-            roster_index: point.last.index,
-            roster: point.roster.clone(),
+            roster_index,
+            roster: roster.clone(),
         };
         // The roster is committed, so it also holds for the old log, which a crash may leave.
         keeper.keep_record(record.to_string());

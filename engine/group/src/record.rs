@@ -24,11 +24,12 @@ pub(crate) struct Record {
     pub(crate) roster: Roster,
 }
 
-/// The last entry that a snapshot has, and the members as of that entry.
+/// The last entry that a snapshot has, and the members as of that entry or a later one.
 #[derive(Clone, Debug)]
 pub struct SnapshotPoint {
     pub(crate) group: GroupId,
     pub(crate) last: EntryId,
+    pub(crate) roster_index: u64,
     pub(crate) roster: Roster,
 }
 
@@ -39,7 +40,7 @@ impl Record {
         let record = Self {
             group: parse_id(field("group")?)?,
             member: parse_id(field("member")?)?,
-            term: field("term")?.parse().ok()?,
+            term: field("term")?.parse().ok().filter(|term| *term <= MAX_NUMBER)?,
             vote: u64::from_str_radix(field("vote")?, 16).ok()?,
             roster_index: field("roster")?.parse().ok()?,
             roster: Roster::parse(lines)?,
@@ -62,12 +63,15 @@ impl Display for Record {
 impl SnapshotPoint {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let mut lines = str::from_utf8(text).ok()?.lines();
-        let (group, last) = lines.next()?.split_once(' ')?;
+        let [group, last, roster_index] = Vec::from_iter(lines.next()?.splitn(3, ' '))[..] else {
+            return None;
+        };
         let is_sane =
             |id: &EntryId| [id.term, id.index].iter().all(|n| (1..=MAX_NUMBER).contains(n));
         Some(Self {
             group: parse_id(group)?,
             last: EntryId::parse(last.as_bytes()).filter(is_sane)?,
+            roster_index: roster_index.parse().ok()?,
             roster: Roster::parse(lines)?,
         })
     }
@@ -75,7 +79,7 @@ impl SnapshotPoint {
 
 impl Display for SnapshotPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:016x} {}", self.group, self.last)?;
+        writeln!(f, "{:016x} {} {}", self.group, self.last, self.roster_index)?;
         self.roster.lines().try_for_each(|line| writeln!(f, "{line}"))
     }
 }

@@ -40,6 +40,29 @@ fn base_of(group: &Group, place: usize) -> String {
 }
 
 #[test]
+fn a_majority_goes_on_although_one_of_it_needs_a_snapshot() {
+    let mut group = Group::form(&QUICK);
+    group.settle();
+    group.kill(2);
+    group.expect("SET missed 1", "OK");
+    group.settle();
+    // The second rewrite surely begins after that write.
+    for _ in 0..2 {
+        let old_base = base_of(&group, 0);
+        wait_until("the log has a new base", || {
+            group.try_call(0, "BGREWRITEAOF");
+            base_of(&group, 0) != old_base
+        });
+    }
+    group.kill(0);
+    group.kill(1);
+    group.restart(0);
+    group.restart(2);
+    group.expect("SET after 1", "OK");
+    group.wait_for_reply(2, "MGET missed after", r#"["1", "1"]"#);
+}
+
+#[test]
 fn no_write_is_lost_as_all_members_rewrite_their_logs_and_are_killed_at_once() {
     let mut group = Group::form(&QUICK);
     let ids = |group: &Group| [0, 1, 2].map(|place| group.info(place).get("member_id").to_owned());

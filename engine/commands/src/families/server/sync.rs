@@ -67,8 +67,9 @@ fn attach(
     held: Option<(HistoryId, FeedOffset)>,
 ) -> Outcome {
     if let Some(group) = &cx.shared.group {
-        // A member's snapshot need only be committed, and a slow group may seldom have its lease.
-        if !(handshake.is_member && group.standing.leads()) {
+        // A member's snapshot need only be committed. The leader may be unable to serve, or to keep
+        // its lease, until that member has caught up.
+        if !handshake.is_member || group.standing == Standing::Loading {
             group.check_readable()?;
         }
         // A replica would copy a member that has been wiped.
