@@ -9,7 +9,7 @@ use amber_cluster::packet::{Beat, Body, Claim, Gossip, Header, Message, News, Pa
 use amber_cluster::{Flags, NodeId, Place};
 use amber_rdb::listpack::{Element, Listpack};
 use amber_resp::split_words;
-use amberkv_fuzz::Session;
+use amberkv_fuzz::{Session, group};
 
 #[path = "../../tests/e2e/newer_formats/dumps.rs"]
 mod newer_dumps;
@@ -31,6 +31,7 @@ fn main() -> io::Result<()> {
         let mut decisions = [0; 2000];
         fastrand::Rng::with_seed(seed).fill(&mut decisions);
         save("recovery", &decisions)?;
+        save("group", &group::improvise(seed, |_, _| {}))?;
     }
     for row in fs::read_to_string(project.join("docs/configuration.md"))?.lines() {
         if let ["| ", name, " | ", value, ..] = row.split('`').collect::<Vec<_>>()[..] {

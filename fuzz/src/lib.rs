@@ -1,5 +1,6 @@
-//! What the targets share: a bound on memory, and an engine without a server.
+//! What the targets share: a bound on memory, an engine without a server, and a group.
 
+pub mod group;
 mod session;
 
 use amber_rdb::{Reader, Record};

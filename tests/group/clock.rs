@@ -31,6 +31,10 @@ impl Clock {
         self.booted_at = now;
     }
 
+    pub(crate) fn step_wall_clock(&mut self, ahead: Micros) {
+        self.wall_error += ahead as i64;
+    }
+
     pub(crate) fn read(&self, now: Micros) -> Now {
         let uptime = Duration::from_micros((now - self.booted_at) * self.rate / 1000);
         let unix_micros = UNIX_MICROS_AT_START + (now * self.rate / 1000) as i64 + self.wall_error;

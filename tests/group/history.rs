@@ -75,18 +75,28 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn any_read() -> Self {
-        let list = fastrand::usize(..LISTS.len());
-        let (operation, command) = match fastrand::u32(..4) {
-            0 => (Operation::ReadExpiring(None), "GET expiring".into()),
-            1 => (Operation::Read(only(list)), format!("MGET {}", LISTS[list])),
-            _ => return Self::whole_read(),
-        };
-        Self { operation, commands: vec![command] }
+        match fastrand::usize(..8) {
+            list @ (0 | 1) => {
+                let commands = vec![format!("MGET {}", LISTS[list])];
+                Self { operation: Operation::Read(only(list)), commands }
+            }
+            2 | 3 => Self::expiring_read(),
+            _ => Self::whole_read(),
+        }
+    }
+
+    pub(crate) fn expiring_read() -> Self {
+        Self { operation: Operation::ReadExpiring(None), commands: vec!["GET expiring".into()] }
     }
 
     pub(crate) fn whole_read() -> Self {
         Self { operation: Operation::Read(both()), commands: vec!["MGET a b".into()] }
     }
+}
+
+fn in_transaction(commands: &[&str]) -> Vec<String> {
+    let commands = ["MULTI"].iter().chain(commands).chain(&["EXEC"]);
+    commands.map(|command| command.to_string()).collect()
 }
 
 fn only<T: Default>(list: usize) -> PerList<T> {
@@ -127,20 +137,26 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub(crate) fn any_write(&mut self) -> Request {
+    fn draw_token(&mut self) -> String {
         self.tokens += 1;
-        let token = format!("<{}>", self.tokens);
+        format!("<{}>", self.tokens)
+    }
+
+    pub(crate) fn expiring_write(&mut self, milliseconds: u32) -> Request {
+        let token = self.draw_token();
+        let set = format!("SET expiring {token} PX {milliseconds}");
+        let commands = in_transaction(&[&format!("APPEND a {token}"), &set]);
+        let operation = Operation::Write { token, lengths: only(0), sets_expiring: true };
+        Request { operation, commands }
+    }
+
+    pub(crate) fn any_write(&mut self) -> Request {
+        if one_in(6) {
+            return self.expiring_write(pick(&[5, 100, 1000]));
+        }
+        let token = self.draw_token();
         let [a, b] = LISTS.map(|list| format!("APPEND {list} {token}"));
-        let in_transaction = |commands: &[&str]| {
-            let commands = ["MULTI"].iter().chain(commands).chain(&["EXEC"]);
-            Vec::from_iter(commands.map(|command| command.to_string()))
-        };
-        let sets_expiring = one_in(6);
         let (lengths, commands) = match fastrand::u32(..20) {
-            _ if sets_expiring => {
-                let set = format!("SET expiring {token} PX {}", pick(&[5, 100, 1000]));
-                (only(0), in_transaction(&[&a, &set]))
-            }
             0..7 => (only(0), vec![a]),
             7..13 => (only(1), vec![b]),
             13..17 => (both(), in_transaction(&[&a, &b])),
@@ -151,7 +167,7 @@ impl History {
             }
             _ => (both(), vec![format!("EVAL {APPEND_TO_BOTH} 2 a b {token}")]),
         };
-        Request { operation: Operation::Write { token, lengths, sets_expiring }, commands }
+        Request { operation: Operation::Write { token, lengths, sets_expiring: false }, commands }
     }
 
     pub(crate) fn call(&mut self, request: &Request, is_to_leader: bool) -> CallId {

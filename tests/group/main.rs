@@ -6,6 +6,8 @@
 
 mod clock;
 mod connection;
+mod directed;
+mod fixture;
 mod flaw;
 mod history;
 mod machine;
@@ -33,6 +35,9 @@ enum Event {
     ThreeFailovers,
     FailedSuccession,
     PowerCutOfAll,
+    FaultInTransition,
+    /// A write was taken while a minority was cut off.
+    BareMajority,
     /// A deposed leader has loaded its log again.
     Reload,
     /// A snapshot has replaced the log of a server that was a member already.
@@ -46,7 +51,7 @@ enum Event {
 }
 
 impl Event {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self::FiveMembers,
         Self::TwentyWrites,
         Self::UnknownOutcome,
@@ -56,6 +61,8 @@ impl Event {
         Self::ThreeFailovers,
         Self::FailedSuccession,
         Self::PowerCutOfAll,
+        Self::FaultInTransition,
+        Self::BareMajority,
         Self::Reload,
         Self::FetchByMember,
         Self::Rejoin,

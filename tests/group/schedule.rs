@@ -11,11 +11,11 @@ use crate::clock::{Micros, TIMEOUT};
 use crate::connection::Connection;
 use crate::flaw::Flaw;
 use crate::history::{Request, Violation};
-use crate::machine::{Machine, Part, Task};
+use crate::machine::{Loading, Machine, Part, Process, Task};
 use crate::world::{MACHINES, World};
 use crate::{Event, trace};
 
-const MAX_FAULTS: usize = 7;
+const MAX_FAULTS: usize = 8;
 /// Once nothing goes wrong any more, the group must be whole within so long. A member whose fetches
 /// have failed waits for up to half a minute.
 const MAX_RECOVERY: Micros = 200 * TIMEOUT;
@@ -77,6 +77,18 @@ const FAULTS: [Fault; 25] = [
     Fault::FailedSuccession,
 ];
 
+/// For a machine that is in the middle of something.
+const SUDDEN_FAULTS: [Fault; 8] = [
+    Fault::Isolation,
+    Fault::LongCommand,
+    Fault::StalledDisk,
+    Fault::CrashInDiskStep,
+    Fault::CrashInDiskStep,
+    Fault::PowerCutOfAll,
+    Fault::DiskError,
+    Fault::FullDisk,
+];
+
 pub(crate) struct Schedule {
     pub(crate) world: World,
     /// How many members the group is created with. They are the first machines.
@@ -85,6 +97,9 @@ pub(crate) struct Schedule {
     is_formed: bool,
     /// A disk has been wiped since it was last whole.
     is_wiped: bool,
+    /// Its machines and their ids when it was last whole, unless a wipe or a command may have changed
+    /// them since.
+    members: Option<Vec<(usize, u64)>>,
     /// When each full disk has room again.
     full_until: [Option<Micros>; MACHINES],
 }
@@ -98,7 +113,14 @@ impl Schedule {
         }
         (0..size).for_each(|at| world.plan(at, Task::Start, 0));
         world.events.extend((size == 5).then_some(Event::FiveMembers));
-        Self { world, size, is_formed: false, is_wiped: false, full_until: [None; MACHINES] }
+        Self {
+            world,
+            size,
+            is_formed: false,
+            is_wiped: false,
+            members: None,
+            full_until: [None; MACHINES],
+        }
     }
 
     pub(crate) fn run(mut self) -> Result<BTreeSet<Event>, Violation> {
@@ -108,14 +130,24 @@ impl Schedule {
         // Some schedules dwell on a few kinds of faults, so that those meet each other.
         let kinds = Vec::from_iter((0..pick(&[2, 4, 40])).map(|_| pick(&FAULTS)));
         for _ in 0..fastrand::usize(1..=MAX_FAULTS) {
+            if one_in(2)
+                && let Some(at) = self.await_transition()
+            {
+                self.inject(pick(&SUDDEN_FAULTS), at);
+                continue;
+            }
             let calm = TIMEOUT / pick(&[50, 5, 1, 1]);
             self.serve_for(fastrand::u64(..2 * calm));
             // So that the fault finds writes on their way.
             (0..fastrand::u32(..4)).for_each(|_| self.use_group());
             self.world.run_for(fastrand::u64(..TIMEOUT / pick(&[500, 50])));
-            self.inject(pick(&kinds));
+            self.inject(pick(&kinds), self.any_machine(2));
         }
-        self.serve_for(fastrand::u64(..2 * TIMEOUT));
+        self.serve_for(fastrand::u64(..pick(&[TIMEOUT / 20, 2 * TIMEOUT])));
+        if one_in(2) {
+            self.mend();
+            self.go_on_without_minority();
+        }
         self.mend();
         self.await_agreement();
         self.check_history()
@@ -131,8 +163,30 @@ impl Schedule {
         }
     }
 
+    /// Whatever has happened, any majority must be enough to take a write.
+    fn go_on_without_minority(&mut self) {
+        let Some(mut members) = self.members.clone() else { return };
+        fastrand::shuffle(&mut members);
+        let majority = members.split_off((members.len() - 1) / 2);
+        for (at, _) in members {
+            trace::step(self.world.now, at, format_args!("is cut off for good"));
+            self.world.network.isolate(at, Micros::MAX);
+        }
+        self.wait_for("a write by a majority", |schedule| {
+            // One whose disk has failed while its log was being replaced is as good as wiped.
+            let has_left = |(at, id): &(usize, u64)| ![0, *id].contains(&schedule.view(*at).own_id);
+            majority.iter().any(has_left) || schedule.is_write_taken()
+        });
+        self.world.events.insert(Event::BareMajority);
+    }
+
+    pub(crate) fn is_write_taken(&mut self) -> bool {
+        let leader = fastrand::choice(Vec::from_iter(self.world.leaders()));
+        leader.is_some_and(|leader| self.world.write_and_wait(leader, TIMEOUT / 2))
+    }
+
     /// Time passes until `condition` holds, which it must in the end.
-    fn wait_for(&mut self, what: &str, condition: impl Fn(&mut Self) -> bool) {
+    pub(crate) fn wait_for(&mut self, what: &str, condition: impl Fn(&mut Self) -> bool) {
         let deadline = self.world.now + MAX_RECOVERY;
         while !condition(self) {
             assert!(self.world.now < deadline, "there is never {what}: {}", self.describe());
@@ -146,8 +200,10 @@ impl Schedule {
         servers.map(|server| format!("\n{:?}, {:x?}", server.standing(), server.view())).collect()
     }
 
-    pub(crate) fn await_whole_group(&mut self) {
+    /// Returns its leader.
+    pub(crate) fn await_whole_group(&mut self) -> usize {
         self.wait_for("a whole group", |schedule| schedule.whole_group().is_some());
+        self.world.leaders().next().expect("a whole group has one")
     }
 
     /// Waits until no client waits, and every member has applied all entries.
@@ -222,7 +278,7 @@ impl Schedule {
 
 /// The operator.
 impl Schedule {
-    fn view(&self, at: usize) -> GroupView {
+    pub(crate) fn view(&self, at: usize) -> GroupView {
         self.world.machines[at].server().map(Server::view).unwrap_or_default()
     }
 
@@ -232,7 +288,11 @@ impl Schedule {
                 machine.disk.set_free_space(None);
             }
         }
-        if (!self.is_formed || self.is_wiped) && self.whole_group().is_some() {
+        if self.members.is_none()
+            && let Some((_, view)) = self.whole_group()
+        {
+            self.members =
+                Some(view.members.iter().map(|it| (machine_at(&it.address), it.id)).collect());
             self.world.events.extend(self.is_wiped.then_some(Event::Rejoin));
             self.is_formed = true;
             self.is_wiped = false;
@@ -265,7 +325,8 @@ impl Schedule {
                 && seats(&own) == seats(&view)
                 && server.host.folder.keeper.is_settled()
         });
-        (is_whole && !self.is_operating()).then_some((leader, view))
+        let may_change = view.commit_index < view.last_index || self.is_operating();
+        (is_whole && !may_change).then_some((leader, view))
     }
 
     fn change_members(&mut self) {
@@ -278,18 +339,53 @@ impl Schedule {
                 self.world.plan(at, Task::Start, 0);
             }
             self.world.operate(leader, format!("GROUP ADD {}", address(at)));
-        } else if !self.is_wiped {
+        } else if !self.is_wiped && self.lagging(&view).all(|lagging| lagging == at) {
             self.world.operate(leader, format!("GROUP REMOVE {}", address(at)));
         }
+        self.members = None;
+    }
+
+    /// The members that are down or may need a snapshot. A disk error can cost them their id.
+    fn lagging(&self, leaders: &GroupView) -> impl Iterator<Item = usize> {
+        let members = leaders.members.iter();
+        let lagging = members.filter(|member| {
+            let own = self.view(machine_at(&member.address));
+            own.own_id != member.id || member.synced_index < leaders.commit_index
+        });
+        lagging.map(|member| machine_at(&member.address))
     }
 }
 
 /// The faults.
 impl Schedule {
-    pub(crate) fn inject(&mut self, fault: Fault) {
-        let (at, other) = (self.any_machine(2), self.any_machine(1));
+    /// Returns a machine that is in the middle of something, if one soon is.
+    fn await_transition(&mut self) -> Option<usize> {
+        let is_under_way = pick::<fn(&Process) -> bool>(&[
+            |process| process.loading.is_some(),
+            |process| matches!(&process.loading, Some(Loading::Fetching { fetch, .. }) if fetch.is_staged()),
+            |process| !process.server.host.folder.keeper.is_settled(),
+            |process| process.server.host.folder.keeper.is_busy(),
+            |process| process.server.standing() == Standing::HandingOver,
+        ]);
+        let find = |world: &World| {
+            world.machines.iter().position(|it| it.process.as_ref().is_some_and(is_under_way))
+        };
+        for _ in 0..10 {
+            if self.world.run_until(TIMEOUT / 6, |world| find(world).is_some()) {
+                self.world.events.insert(Event::FaultInTransition);
+                return find(&self.world);
+            }
+            self.look_after_group();
+            self.use_group();
+        }
+        None
+    }
+
+    pub(crate) fn inject(&mut self, fault: Fault, at: usize) {
+        let other = self.any_machine(1);
         let span = fastrand::u64(..pick(&[TIMEOUT / 2, 2 * TIMEOUT, 4 * TIMEOUT]));
         let until = self.world.now + span;
+        let steps = fastrand::u64(..pick(&[10, 50]));
         trace::step(self.world.now, at, format_args!("{fault:?}, for {} ms", span / 1000));
         let World { machines, network, .. } = &mut self.world;
         match fault {
@@ -311,7 +407,7 @@ impl Schedule {
             Fault::LongCommand => machines[at].hold(Part::Data, until),
             Fault::StalledDisk => machines[at].hold(Part::Disk, until),
             Fault::Crash => self.world.end(at, Outage::ProcessCrash, span),
-            Fault::CrashInDiskStep => machines[at].disk.crash_after(fastrand::u64(..30)),
+            Fault::CrashInDiskStep => machines[at].disk.crash_after(steps),
             Fault::PowerCut => self.world.end(at, Outage::PowerCut, span),
             Fault::PowerCutOfAll => {
                 for at in Vec::from_iter(self.in_use()) {
@@ -319,7 +415,7 @@ impl Schedule {
                 }
                 self.world.events.insert(Event::PowerCutOfAll);
             }
-            Fault::DiskError => machines[at].disk.fail_after(fastrand::u64(..30)),
+            Fault::DiskError => machines[at].disk.fail_after(steps),
             Fault::FullDisk => {
                 machines[at].disk.set_free_space(Some(fastrand::usize(..400)));
                 self.full_until[at] = Some(until + TIMEOUT);
@@ -348,7 +444,11 @@ impl Schedule {
     }
 
     fn wipe_minority(&mut self, downtime: Micros) {
-        let Some((_, view)) = self.whole_group() else { return };
+        // The last writes reach everyone.
+        self.world.run_for(TIMEOUT / 10);
+        let is_safe = |(_, view): &(_, GroupView)| self.lagging(view).next().is_none();
+        let Some((_, view)) = self.whole_group().filter(is_safe) else { return };
+        self.members = None;
         for _ in 0..(view.members.len() - 1) / 2 {
             let at = self.any_machine(2);
             self.world.end(at, Outage::PowerCut, downtime / 2);

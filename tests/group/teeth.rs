@@ -13,9 +13,9 @@ const MAX_SCHEDULES: u64 = 60;
 fn assert_is_found(flaw: Flaw, fault: Fault) {
     let run = |seed, flaw| {
         let mut schedule = Schedule::new(seed, flaw);
-        schedule.await_whole_group();
+        let leader = schedule.await_whole_group();
         schedule.serve_for(TIMEOUT / 2);
-        schedule.inject(fault);
+        schedule.inject(fault, leader);
         schedule.serve_for(2 * TIMEOUT);
         schedule.mend();
         schedule.check_history().map(drop)

@@ -96,7 +96,7 @@ impl Folder {
         self.has_exited = true;
     }
 
-    pub(crate) fn pass(&mut self, time: Duration) {
+    pub fn pass(&mut self, time: Duration) {
         self.now = self.now.moved_to(self.now.uptime + time);
     }
 

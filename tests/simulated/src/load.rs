@@ -58,6 +58,15 @@ impl Default for Fetch {
 }
 
 impl Fetch {
+    pub fn downloaded(snapshot: Vec<u8>) -> Self {
+        Self(Stage::Downloaded(snapshot))
+    }
+
+    /// Its next step replaces the member's log.
+    pub fn is_staged(&self) -> bool {
+        matches!(self.0, Stage::Staged { .. })
+    }
+
     pub fn is_installed(&self) -> bool {
         matches!(self.0, Stage::Installed)
     }
@@ -120,8 +129,8 @@ fn download(
 
 fn stage(server: &mut Server, snapshot: &[u8]) -> Result<Stage, &'static str> {
     let header = amber_replay::header_of(snapshot);
-    let field = header.get(SNAPSHOT_FIELD.as_bytes()).ok_or("it no longer leads")?;
-    let point = SnapshotPoint::parse(field).expect("it is well formed");
+    let point = header.get(SNAPSHOT_FIELD.as_bytes()).and_then(|text| SnapshotPoint::parse(text));
+    let point = point.ok_or("it no longer leads")?;
     let mut staged = Box::new(server.replayer());
     staged.set_for_replica(true);
     staged.load_snapshot(snapshot, Expired::Keep).expect("the snapshot loads");

@@ -219,6 +219,7 @@ impl Server {
                         last_standing = standing;
                         host.policy.defer();
                         engine.set_standing(standing, host);
+                        note_holdings(engine, host);
                     }
                     Duty::AnnounceLeader { old, new } => engine.announce_leader(&old, &new, host),
                     Duty::WakeWaiters => engine.log_synced(host),
@@ -243,11 +244,16 @@ impl Server {
 
     /// A load has ended, and may have replaced the data.
     pub(crate) fn note_load(&mut self) {
-        let has_keys = self.engine.data().store.key_count() > 0;
-        let holdings = Holdings { has_keys, data_set: self.data_set() };
-        self.host.folder.with_member(|member, _, _| member.note_holdings(holdings));
+        note_holdings(&mut self.engine, &mut self.host);
         self.attend();
     }
+}
+
+fn note_holdings(engine: &mut Engine, host: &mut Host) {
+    let data = engine.data();
+    let data_set = data.identity().map(|identity| identity.data_set);
+    let holdings = Holdings { has_keys: data.store.key_count() > 0, data_set };
+    host.folder.with_member(|member, _, _| member.note_holdings(holdings));
 }
 
 pub fn loaded(mut replayer: Replayer, history: History) -> LoadedData {

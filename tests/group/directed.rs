@@ -1,0 +1,66 @@
+//! Schedules that have shown a bug, written out so that no change to the simulation loses them.
+
+use amber_disk::Outage;
+
+use crate::Event;
+use crate::clock::{MILLISECOND, Micros, TIMEOUT};
+use crate::connection::Connection;
+use crate::history::Request;
+use crate::machine::Part;
+use crate::schedule::Schedule;
+use crate::world::MACHINES;
+
+#[test]
+fn a_key_that_expires_in_a_handover_does_not_come_back_by_a_slower_clock() {
+    let mut schedule = Schedule::new(1, None);
+    let old = schedule.await_whole_group();
+    let world = &mut schedule.world;
+    world.machines[old].clock.step_wall_clock(100 * TIMEOUT);
+    let write = world.history.expiring_write(100);
+    world.request(old, write);
+    assert!(world.run_until(TIMEOUT, |world| world.connections().all(Connection::is_idle)));
+    // The handover lasts until the others have synced one more write.
+    let until = world.now + TIMEOUT / 2;
+    for other in (0..MACHINES).filter(|at| *at != old) {
+        world.machines[other].hold(Part::Disk, until);
+    }
+    world.operate(old, "SET other value".into());
+    world.operate(old, "FAILOVER".into());
+    world.run_for(150 * MILLISECOND);
+    world.request(old, Request::expiring_read());
+    world.run_for(TIMEOUT);
+
+    let new = schedule.await_whole_group();
+    assert_ne!(new, old);
+    schedule.world.request(new, Request::expiring_read());
+    assert_eq!(schedule.check_history().err(), None);
+}
+
+/// The leader can commit nothing without that member, and has only a snapshot to offer it.
+#[test]
+fn a_majority_goes_on_although_it_needs_a_member_that_is_far_behind() {
+    for has_served in [false, true] {
+        let mut schedule = Schedule::new(1, None);
+        let leader = schedule.await_whole_group();
+        let count = schedule.view(leader).members.len();
+        let behind = (leader + 1) % count;
+        schedule.world.network.isolate(behind, Micros::MAX);
+        schedule.serve_for(TIMEOUT);
+        (0..count).for_each(|at| schedule.world.operate(at, "BGREWRITEAOF".into()));
+        schedule.world.run_for(TIMEOUT);
+        (0..count).for_each(|at| schedule.world.end(at, Outage::ProcessCrash, 0));
+        if has_served {
+            schedule.wait_for("a write", Schedule::is_write_taken);
+        }
+        let leader = schedule.world.leaders().next();
+        schedule.mend();
+        for lost in (0..count).filter(|at| *at != behind && Some(*at) != leader).take(count / 2) {
+            schedule.world.network.isolate(lost, Micros::MAX);
+        }
+        schedule.wait_for("a write by a majority", Schedule::is_write_taken);
+        schedule.mend();
+        schedule.await_agreement();
+        let events = schedule.check_history().expect("the history is sound");
+        assert!(events.contains(&Event::FetchByMember));
+    }
+}
