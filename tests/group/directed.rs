@@ -64,3 +64,15 @@ fn a_majority_goes_on_although_it_needs_a_member_that_is_far_behind() {
         assert!(events.contains(&Event::FetchByMember));
     }
 }
+
+#[test]
+fn nobody_joins_a_group_that_its_founder_has_yet_to_store() {
+    let mut schedule = Schedule::new(1, None);
+    schedule.world.run_for(TIMEOUT / 5);
+    schedule.world.machines[0].hold(Part::Disk, Micros::MAX);
+    schedule.serve_for(2 * TIMEOUT);
+    assert!(schedule.view(0).id.is_some());
+    assert_eq!(schedule.view(1).id, None);
+    schedule.world.end(0, Outage::ProcessCrash, 0);
+    schedule.await_whole_group();
+}

@@ -368,7 +368,9 @@ impl Member {
             } else if is_of_group && is_listed {
                 self.peers.note_settled(pong.member, pong.settled);
             } else if is_listed
-                && let Some(invitation) = self.consensus().and_then(|it| it.invitation(0))
+                // Until it serves, a crash could take back the founding of the group.
+                && let Some(leading) = self.consensus().filter(|it| it.is_serving())
+                && let Some(invitation) = leading.invitation(0)
             {
                 self.send(pong.member, invitation, now);
             }
