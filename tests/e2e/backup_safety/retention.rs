@@ -219,6 +219,7 @@ fn a_snapshot_with_a_doubted_date_is_not_chosen_by_it() {
     let (job, server) = (Job::of("rdb-tools"), Server::start(&[]));
     let clock = Clock::ahead_by(-400 * Clock::DAY_MS);
     assert_eq!(run(job.command(&server, &[]).envs(clock.environment())).code, 0);
-    let outcome = job.restore_into(&Launch::new().dir(), &["--at", "1 day ago"]);
+    let yesterday = (amberkv_tests::unix_millis() - Clock::DAY_MS).to_string();
+    let outcome = job.restore_into(&Launch::new().dir(), &["--at", &yesterday]);
     assert_fails(&outcome, 1, "no such snapshot");
 }

@@ -30,8 +30,8 @@ fn a_snapshot_is_chosen_by_time_or_by_file() {
     }
 
     let unmade = elsewhere.dir().join("unmade");
-    assert_fails(&restore(&store.path(), &unmade, &["--at", "1h ago"]), 1, "Its oldest is of");
-    assert_fails(&restore(&copy, &unmade, &["--at", "now"]), 2, "no backups for --at");
+    assert_fails(&restore(&store.path(), &unmade, &["--at", "1700000000"]), 1, "Its oldest is of");
+    assert_fails(&restore(&copy, &unmade, &["--at", "1700000000"]), 2, "no backups for --at");
     assert!(!unmade.exists());
 }
 
