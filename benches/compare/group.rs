@@ -25,16 +25,35 @@ const OK: &[u8] = b"+OK\r\n";
 /// The last number is 1 or 2.
 const SYNCED: &[u8] = b"*2\r\n:1\r\n:1\r\n";
 
+/// How a client learns that a second server has synced its write.
+#[derive(Clone, Copy, PartialEq)]
+enum Waiting {
+    /// The reply to `SET` says so.
+    NotNeeded,
+    /// `WAITAOF` goes in one packet with the `SET`. That saves a round trip, but a replica then
+    /// answers before it has synced, and next when it is asked again or after a second.
+    Together,
+    AfterReply,
+}
+
 pub(crate) fn measure(trial: &mut Trial) {
     let mut servers = trial.peer.map_or_else(start_group, start_replicas);
     let port = servers[0].port();
-    let waits = write_for_a_while(port, 50, trial.peer.is_some());
+    let ways: &[Waiting] = match trial.peer {
+        Some(_) => &[Waiting::Together, Waiting::AfterReply],
+        None => &[Waiting::NotNeeded],
+    };
+    let in_the_faster_way = |clients| {
+        let runs = ways.iter().map(|way| write_for_a_while(port, clients, *way));
+        runs.max_by_key(Vec::len).expect("there is a way")
+    };
+    let waits = in_the_faster_way(50);
     trial.record(
         "`SET`, 50 clients",
         waits.len() as f64 / WRITING_TIME.as_secs_f64(),
         Unit::PerSecond,
     );
-    let waits = write_for_a_while(port, 1, trial.peer.is_some());
+    let waits = in_the_faster_way(1);
     trial.record_time("`SET`, one client: median", waits[waits.len() / 2]);
     trial.record_time("`SET`, one client: p99", waits[waits.len() * 99 / 100]);
     if trial.peer.is_some() {
@@ -92,45 +111,41 @@ fn start_replicas(peer: Peer) -> Vec<Server> {
     servers
 }
 
-/// How long each write took, in ascending order. `WAITAOF` goes in one packet with its `SET`, which
-/// is the best case for it.
-fn write_for_a_while(port: u16, clients: usize, waits_for_replica: bool) -> Vec<Duration> {
+/// How long each write took, in ascending order.
+fn write_for_a_while(port: u16, clients: usize, waiting: Waiting) -> Vec<Duration> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
     let mut waits = runtime.expect("a runtime").block_on(async {
         let end = Instant::now() + WRITING_TIME;
-        let writers = JoinSet::from_iter(
-            (0..clients).map(|client| write_until(end, port, client, waits_for_replica)),
-        );
-        writers.join_all().await.concat()
+        let writers = (0..clients).map(|client| write_until(end, port, client, waiting));
+        JoinSet::from_iter(writers).join_all().await.concat()
     });
     waits.sort();
     waits
 }
 
-async fn write_until(
-    end: Instant,
-    port: u16,
-    client: usize,
-    waits_for_replica: bool,
-) -> Vec<Duration> {
-    let mut request = Vec::new();
-    let mut expected = OK.to_vec();
-    write_command(&mut request, &[&b"SET"[..], &data::key(client), &data::value(100)]);
-    if waits_for_replica {
-        write_command(&mut request, &["WAITAOF", "1", "1", "0"]);
-        expected.extend(SYNCED);
-    }
+async fn write_until(end: Instant, port: u16, client: usize, waiting: Waiting) -> Vec<Duration> {
+    let (mut set, mut wait) = (Vec::new(), Vec::new());
+    write_command(&mut set, &[&b"SET"[..], &data::key(client), &data::value(100)]);
+    write_command(&mut wait, &["WAITAOF", "1", "1", "0"]);
+    let exchanges = match waiting {
+        Waiting::NotNeeded => vec![(set, OK.to_vec())],
+        Waiting::Together => vec![([set, wait].concat(), [OK, SYNCED].concat())],
+        Waiting::AfterReply => vec![(set, OK.to_vec()), (wait, SYNCED.to_vec())],
+    };
     let mut stream = TcpStream::connect(("127.0.0.1", port)).await.expect("the server listens");
     stream.set_nodelay(true).expect("it is a TCP socket");
-    let mut reply = vec![0; expected.len()];
+    let mut reply = Vec::new();
     let mut waits = Vec::new();
     while let began = Instant::now()
         && began < end
     {
-        stream.write_all(&request).await.expect("the server takes requests");
-        stream.read_exact(&mut reply).await.expect("the server answers");
+        for (request, expected) in &exchanges {
+            reply.resize(expected.len(), 0);
+            stream.write_all(request).await.expect("the server takes requests");
+            stream.read_exact(&mut reply).await.expect("the server answers");
+            assert_eq!(reply[0], expected[0], "{}", reply.escape_ascii());
+        }
         waits.push(began.elapsed());
-        assert!(reply.starts_with(OK), "{}", reply.escape_ascii());
     }
     waits
 }
