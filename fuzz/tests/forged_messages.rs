@@ -41,7 +41,7 @@ fn a_member_does_not_lead_while_an_entry_is_being_replaced_by_itself() {
     let mut group = formed();
     let (own, from) = (group.view(1), group.view(2).own_id);
     let send = |group: &mut Group, kind: u8, term: u64, entry_terms: &[u64]| {
-        let head = (own.id.unwrap(), from, own.own_id, [0_u64; 5]);
+        let head = (own.id.unwrap(), from, own.own_id, [0_u64; 5], amber_simulated::DATABASES);
         let numbers = (term, own.term, own.last_index, 0_u64, 0_u64);
         let entries = Vec::from_iter(entry_terms.iter().map(|term| (term, "")));
         let envelope = (head, 1_u8, kind, numbers, false, 0_u64, false, entries);

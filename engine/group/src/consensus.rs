@@ -222,6 +222,7 @@ impl Consensus {
         &self,
         to: MemberId,
         settled_there: u64,
+        databases: usize,
         body: Body,
         now: Uptime,
     ) -> Envelope {
@@ -234,6 +235,7 @@ impl Consensus {
             common: self.common,
             sent_at: to_micros(now),
             lease_until: self.promise.lease_for(to, self.term()),
+            databases,
             body,
         }
     }

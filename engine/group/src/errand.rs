@@ -178,7 +178,11 @@ impl Errand {
         let Some(&[pong]) = answers.as_deref() else { return Ok(Step::Wait) };
         let (address, roster) = (&self.addresses[0], consensus.roster());
         if let Some(seat) = roster.seat(pong.member) {
-            return Err(format!("ERR {address} is a member already, as {}", seat.address));
+            return Err(format!(
+                "ERR {address} is a member already, as {}. If it has moved, run GROUP REMOVE on \
+                 that address, and add it once it has left",
+                seat.address
+            ));
         }
         check_newcomer(pong, around.data_set, around)
             .map_err(|cause| format!("ERR {address} cannot join: {cause}"))?;
@@ -226,7 +230,11 @@ impl Errand {
 fn check_newcomer(pong: &Pong, own: Option<u128>, around: &Surroundings<'_>) -> Result<(), String> {
     around.peers.check_newcomer(pong)?;
     if pong.has_keys && (own.is_none() || pong.data_set != own) {
-        return Err("it has keys, which would be replaced. Start it on an empty folder".into());
+        let way_out = match around.consensus {
+            Some(_) => "Start it on an empty folder",
+            None => "Send GROUP CREATE to the one server whose data is to be kept",
+        };
+        return Err(format!("it has keys, which would be replaced. {way_out}"));
     }
     Ok(())
 }

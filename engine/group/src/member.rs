@@ -85,6 +85,8 @@ pub struct Member {
     ticks: usize,
     /// `None` if it has heard from none since it started, or has led since.
     heard_leader_at: Option<Uptime>,
+    /// The leader's last message came while no answer could reach it, so no entries follow.
+    is_unheard: bool,
     /// A learner has caught up if it has what was committed at the last heartbeat.
     recent_commit: u64,
     /// The data has writes that may never be committed.
@@ -98,6 +100,8 @@ struct Owed {
     standing: Standing,
     leader: Option<Address>,
     closing_of_clients: bool,
+    /// The entries that are to be applied before the log ends, and the last one's id.
+    rest_of_log: Option<(Vec<Bytes>, EntryId)>,
     end_of_log: bool,
     waking: bool,
     /// A client waits for followers to sync its writes.
@@ -130,12 +134,14 @@ impl Member {
             outgoing: Vec::new(),
             ticks: 0,
             heard_leader_at: None,
+            is_unheard: false,
             recent_commit: 0,
             is_spoiled: false,
             owed: Owed {
                 standing: Standing::Loading,
                 leader: None,
                 closing_of_clients: false,
+                rest_of_log: None,
                 end_of_log: false,
                 waking: false,
                 is_watched: false,
@@ -147,7 +153,8 @@ impl Member {
                 |record: &Record| record.member == log.member && record.term >= log.last().term;
             match record.as_deref().and_then(Record::parse).filter(fits) {
                 Some(record) => member.resume(record, log, now),
-                None => member.leave("its log and amberkv.member do not belong together", keeper),
+                None if record.as_deref() == Some("") => member.leave("it was leaving", keeper),
+                None => member.keep_whole_log(log),
             }
         }
         Ok(member)
@@ -158,6 +165,18 @@ impl Member {
         self.is_spoiled = false;
         let consensus = Consensus::new(record, log, self.timing, self.rng.u64(..), now);
         self.state = State::Active(consensus.into());
+    }
+
+    /// For a member's log without its record. Writes may have been acknowledged past the commit
+    /// index that it tells, and no other member may be left to have them.
+    fn keep_whole_log(&mut self, log: MemberLog) {
+        tracing::warn!(
+            "This server is no longer a member of its group, as amberkv.member is missing or is \
+             not that of its log. It applies its whole log"
+        );
+        let contents = log.uncommitted().map(|entry| Bytes::copy_from_slice(&entry.content));
+        self.owed.rest_of_log = Some((contents.collect(), log.last()));
+        self.owed.end_of_log = true;
     }
 
     /// Ends its membership. If it is still wanted, the leader adds it again under its new id.
@@ -239,7 +258,13 @@ impl Member {
     fn trouble(&self, keeper: &Keeper, now: Uptime) -> Option<String> {
         let unwritable =
             keeper.progress().trouble.map(|cause| format!("its log cannot be written: {cause}"));
-        unwritable.or(self.loads.trouble(now).map(String::from))
+        let unheard = self.failure_to_reach_leader().filter(|_| self.is_unheard);
+        let unheard = unheard.map(|cause| format!("it cannot reach the leader: {cause}"));
+        unwritable.or(self.loads.trouble(now).map(String::from)).or(unheard)
+    }
+
+    fn failure_to_reach_leader(&self) -> Option<&str> {
+        self.peers.failure(&self.consensus()?.leader()?.address)
     }
 
     fn standing(&self, now: Uptime) -> Standing {
@@ -329,7 +354,8 @@ impl Member {
                 }
                 return Some(self.pong(envelope.from, keeper, now));
             }
-            _ if !is_for_me => {}
+            // Whichever had fewer could not apply all the other's writes.
+            _ if !is_for_me || envelope.databases != self.databases => {}
             (Body::Invitation { source, index }, state) => {
                 let is_needed = match state {
                     State::Outside => self.errand.is_none(),
@@ -342,7 +368,7 @@ impl Member {
             }
             (Body::Raft(message), State::Active(consensus)) if is_of_group => {
                 if consensus.receive(&envelope, message, now) {
-                    self.heard_leader_at = Some(now);
+                    self.note_leader(now);
                 }
                 self.owed.waking |= mem::take(&mut self.owed.is_watched);
             }
@@ -354,6 +380,13 @@ impl Member {
             _ => {}
         }
         None
+    }
+
+    fn note_leader(&mut self, now: Uptime) {
+        self.is_unheard = self.failure_to_reach_leader().is_some();
+        if !self.is_unheard {
+            self.heard_leader_at = Some(now);
+        }
     }
 
     /// The server at `address` has answered a ping.
@@ -411,7 +444,7 @@ impl Member {
     fn send(&mut self, to: MemberId, body: Body, now: Uptime) {
         let Some(consensus) = self.consensus() else { return };
         let Some(seat) = consensus.roster().seat(to) else { return };
-        let envelope = consensus.envelope(to, self.peers.settled(to), body, now);
+        let envelope = consensus.envelope(to, self.peers.settled(to), self.databases, body, now);
         self.outgoing.push((seat.address.clone(), envelope));
     }
 
@@ -748,6 +781,10 @@ impl Member {
         if mem::take(&mut self.owed.closing_of_clients) {
             return Some(self.step_down(keeper, data));
         }
+        if let Some((contents, last)) = self.owed.rest_of_log.take() {
+            keeper.note_applied(last);
+            return Some(Duty::Apply(contents));
+        }
         if mem::take(&mut self.owed.end_of_log) {
             keeper.end_member();
         }
@@ -870,6 +907,12 @@ impl Member {
         if !is_needed || is_owing || point.roster.seat(self.id).is_none() {
             self.loads.finish();
             return None;
+        }
+        if self.record().is_none() && self.holdings.has_keys {
+            tracing::warn!(
+                "The group's data replaces this server's. What it holds now goes to its history, \
+                 which aof-tools reads"
+            );
         }
         let (term, vote) = self.record().map_or((0, raft::INVALID_ID), |old| (old.term, old.vote));
         let (roster_index, roster) = match self.record() {

@@ -69,10 +69,13 @@ impl Peers {
         self.settled.get(&member).copied().unwrap_or(0)
     }
 
+    pub(crate) fn failure(&self, address: &Address) -> Option<&str> {
+        self.contacts.get(address)?.failure.as_deref()
+    }
+
     /// Why nothing is heard from there.
     pub(crate) fn silence(&self, address: &Address) -> &str {
-        let failure = self.contacts.get(address).and_then(|contact| contact.failure.as_deref());
-        failure.unwrap_or("it does not answer")
+        self.failure(address).unwrap_or("it does not answer")
     }
 
     /// What keeps a member from doing its part.
@@ -82,7 +85,9 @@ impl Peers {
         };
         match pong.group {
             Some(other) if other != group => Some("the server there is in another group".into()),
-            _ if pong.member == seat.id => pong.trouble.clone(),
+            _ if pong.member == seat.id => {
+                self.check_databases(pong).err().or(pong.trouble.clone())
+            }
             Some(_) => Some("another member answers there".into()),
             None => Some(self.check_newcomer(pong).err().unwrap_or("it is being replaced".into())),
         }
@@ -91,17 +96,21 @@ impl Peers {
     /// Why the server that has answered so cannot become a member.
     pub(crate) fn check_newcomer(&self, pong: &Pong) -> Result<(), String> {
         if pong.group.is_some() {
-            Err("it is in a group already".into())
+            Err("it is in a group already. If that group is given up, stop it, remove its \
+                 amberkv.member, and start it again"
+                .into())
         } else if pong.is_founding {
             Err("it is forming another group".into())
-        } else if pong.databases != self.databases {
-            Err(format!(
-                "it has {} databases, and this server has {}",
-                pong.databases, self.databases
-            ))
         } else {
-            Ok(())
+            self.check_databases(pong)
         }
+    }
+
+    fn check_databases(&self, pong: &Pong) -> Result<(), String> {
+        if pong.databases == self.databases {
+            return Ok(());
+        }
+        Err(format!("it has {} databases, and this server has {}", pong.databases, self.databases))
     }
 
     /// A server that is in no group, at the address of a member: that one's successor.

@@ -55,6 +55,7 @@ pub struct Envelope {
     pub(crate) sent_at: u64,
     /// To a leader: the `sent_at` of its last heartbeat, plus the length of the lease that it buys.
     pub(crate) lease_until: u64,
+    pub(crate) databases: usize,
     pub(crate) body: Body,
 }
 
@@ -123,6 +124,7 @@ impl Envelope {
             common: 0,
             sent_at: 0,
             lease_until: 0,
+            databases: 0,
             body,
         }
     }

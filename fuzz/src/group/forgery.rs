@@ -3,7 +3,7 @@
 
 use amber_commands::group::{GroupView, Standing};
 use amber_group::{Envelope, Pong};
-use amber_simulated::address;
+use amber_simulated::{DATABASES, address};
 use fastrand::Rng;
 
 use super::{Group, MACHINES, MAX_STEPS, MAX_TICKS, Step};
@@ -126,7 +126,7 @@ impl Forger {
             2 => encode!(3_u8),
             _ => self.raft_message(to),
         };
-        [head, body].concat()
+        [head, encode!(DATABASES), body].concat()
     }
 
     fn raft_message(&mut self, to: &GroupView) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use amberkv_tests::group::{Group, STEADY};
+use amberkv_tests::group::{Group, QUICK, STEADY};
 use amberkv_tests::{Certificates, Launch, free_port, wait_until};
 
 const LINK: &str = "PSYNC amberkv-group-1 name=main";
@@ -89,4 +89,36 @@ fn members_talk_over_tls() {
     group.wait_for(1, "state", "leading");
     group.expect("APPEND large x", "1000001");
     group.wait_until_alike();
+}
+
+fn group_with_password(args: &[&str]) -> Group {
+    let mut group =
+        Group::start(3, &[args, &["--requirepass", "pw", "--masterauth", "pw"]].concat());
+    group.use_password("pw");
+    group.create();
+    group
+}
+
+#[test]
+fn a_follower_that_cannot_answer_its_leader_says_so_and_serves_no_reads() {
+    let mut group = group_with_password(&QUICK);
+    group.stop(2);
+    group.restart_with(2, &[&QUICK[..], &["--requirepass", "pw"]].concat());
+    group.expect("SET k 1", "OK");
+    let cause = "it cannot reach the leader: it needs a password. Set masterauth";
+    wait_until("the leader tells", || group.call("GROUP INFO").to_string().contains(cause));
+    group.wait_for(2, "error", cause);
+    group.wait_for_reply(2, "GET k", "-MASTERDOWN");
+    wait_until("it is mended", || group.try_call(2, "CONFIG SET masterauth pw").is_some());
+    group.wait_until_alike();
+}
+
+#[test]
+fn a_follower_needs_no_new_login_to_lead() {
+    let group = group_with_password(&STEADY);
+    let is_linked = || group.info(1).get("voters_up") == "3";
+    wait_until("it has reached both others", is_linked);
+    group.connect(1).expect("CONFIG SET masterauth outdated", "OK");
+    group.hand_over(1);
+    group.connect(1).expect("SET k 1", "OK");
 }

@@ -55,6 +55,7 @@ fn a_member_whose_folder_is_not_as_it_left_it_rejoins_under_a_new_id() {
     });
     writer.finish(&group);
     group.expect("EXISTS stray", "0");
+    assert!(group[0].output().contains("The group's data replaces this server's"));
     let is_kept = |(name, content): (&String, &Vec<u8>)| {
         name.contains("/archive/") && String::from_utf8_lossy(content).contains("written-alone")
     };
@@ -140,4 +141,44 @@ fn a_leader_needs_no_lease_to_give_a_member_its_snapshot() {
         others.iter().for_each(|place| group.thaw(*place));
         is_taken
     });
+}
+
+#[test]
+fn a_log_without_its_record_keeps_the_writes_past_its_commit_index() {
+    let mut group = Group::form(&STEADY);
+    group.expect("INCR n", "1");
+    // The log cannot tell this write from one whose commit a crash has kept it from recording.
+    group.kill(1);
+    group.kill(2);
+    let mut writer = group.connect(0);
+    writer.client.queue(&["SET", "last", "past-the-commit"]);
+    writer.client.flush().unwrap();
+    let has_it = |content: &Vec<u8>| String::from_utf8_lossy(content).contains("past-the-commit");
+    wait_until("it is in the log", || files(&group.dir(0)).values().any(has_it));
+    group.kill(0);
+    fs::remove_file(group.dir(0).join("amberkv.member")).unwrap();
+    group.wipe(1);
+    group.wipe(2);
+    (0..3).for_each(|place| group.restart(place));
+    group.create();
+    group.expect("MGET n last", r#"["1", "past-the-commit"]"#);
+    group.wait_until_alike();
+    let restarted = group.kill(0).args(&[]).start();
+    restarted.connect().expect("MGET n last", r#"["1", "past-the-commit"]"#);
+}
+
+#[test]
+fn a_member_that_comes_back_with_other_databases_takes_no_part() {
+    let mut group = Group::form(&QUICK);
+    group.stop(2);
+    group.restart_with(2, &[&QUICK[..], &["--databases", "32"]].concat());
+    group.expect("SET k 1", "OK");
+    let handover = format!("FAILOVER TO 127.0.0.1 {}", group.port(2));
+    wait_until("the handover is refused", || {
+        group.call(&handover).to_string().contains("it has 32 databases, and this server has 16")
+    });
+    group.wait_for_reply(2, "GET k", "-MASTERDOWN");
+    group.stop(2);
+    group.restart_with(2, &QUICK);
+    group.wait_until_alike();
 }

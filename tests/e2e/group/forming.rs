@@ -43,7 +43,7 @@ fn a_lone_servers_data_becomes_the_groups_and_then_a_lone_servers_again() {
     }
     let outsider = Group::start(2, &STEADY);
     let line = format!("{} {}", outsider.create_command(), group.address(1));
-    let refusal = format!("{NO_GROUP} {} cannot join: it is in a group already", group.address(1));
+    let refusal = format!("{NO_GROUP} {} cannot join: it is in a group already…", group.address(1));
     outsider.connect(0).expect(&line, &refusal);
 
     c.expect("SET new 1", "OK");
@@ -57,6 +57,7 @@ fn a_lone_servers_data_becomes_the_groups_and_then_a_lone_servers_again() {
         GROUP INFO => -ERR This server has no group-name…
         SENTINEL MASTERS => -ERR This server has no group-name…"#,
     );
+    assert!(lone.output().contains("group-name is not set"));
     lone.kill().start().connect().expect("GET new", r#""2""#);
 }
 

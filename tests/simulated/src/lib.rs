@@ -12,7 +12,7 @@ use amber_commands::Address;
 pub use folder::{Folder, FolderWithData, Thread};
 pub use load::{Fetch, Reload};
 pub use seeds::{one_in, pick, run_schedules};
-pub use server::{Config, Host, Server, loaded};
+pub use server::{Config, DATABASES, Host, Server, loaded};
 
 pub fn address(machine: usize) -> Address {
     Address { host: "host".into(), port: machine as u16 + 1 }

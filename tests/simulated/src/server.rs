@@ -19,7 +19,7 @@ use amber_time::Now;
 
 use crate::folder::Folder;
 
-const DATABASES: usize = 2;
+pub const DATABASES: usize = 2;
 const NOT_NOW: Error = Error::fixed("ERR not now");
 
 /// A server's config file.

@@ -18,7 +18,7 @@ use amber_aof::{DataNames, FileReport, MemberLog, Report, SegmentId, Verdict};
 use amber_disk::{Access, Disk, DiskError, File, FolderLock};
 use amber_time::Now;
 
-use crate::folder::{LogFolder, LogRelation, keep_copy, remove_drafts, remove_if_there};
+use crate::folder::{LogFolder, LogRelation, keep_copy, member, remove_drafts, remove_if_there};
 use crate::job::Failure;
 use crate::keeper::ReplayTime;
 use crate::log::{Log, Stamps};
@@ -96,7 +96,12 @@ fn load_own_data(
     let Start { ref layout, log_on, accept_torn_tail, .. } = *start;
     let (disk, folder, dump) = (start.disk.clone(), keeper.folder.clone(), keeper.dump());
 
-    let member_log = if start.settings.is_member { read_member_log(&folder)? } else { None };
+    let member_log = if start.settings.is_member {
+        read_member_log(&folder)?
+    } else {
+        warn_of_left_group(&folder)?;
+        None
+    };
     let log_end = member_log.as_ref().and_then(|log| log.commit_point.as_ref());
     let Choice { log, spared_replay, dump: relation, dump_needs_copy, abandoned_at } =
         choice::choose(&folder, &dump, log_on, log_end, data, now.unix_millis() as u64)?;
@@ -167,6 +172,19 @@ fn load_own_data(
 fn read_member_log(folder: &LogFolder) -> Result<Option<MemberLog>, DiskError> {
     let Some(source) = folder.find()? else { return Ok(None) };
     MemberLog::read(&*folder.disk, &source, KEPT_ENTRY_BYTES)
+}
+
+fn warn_of_left_group(folder: &LogFolder) -> Result<(), DiskError> {
+    // The record spares other servers a second reading of their logs.
+    let has_record = member::read(&*folder.disk, &folder.data_folder)?.is_some();
+    if has_record && read_member_log(folder)?.is_some() {
+        tracing::warn!(
+            "This folder is a group member's, and group-name is not set. The server goes on \
+             alone, perhaps without the group's last writes. If it rejoins, the group's data \
+             replaces its own"
+        );
+    }
+    Ok(())
 }
 
 /// Adds what a member's log has committed to `data`.

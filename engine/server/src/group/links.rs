@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use socket2::SockRef;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{self, Receiver, Sender};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Running;
 use crate::config::Config;
@@ -43,8 +43,13 @@ const LENGTH_BYTES: usize = size_of::<u64>();
 
 #[derive(Default)]
 pub(super) struct Links {
-    queues: Mutex<BTreeMap<(Address, Lane), Sender<Envelope>>>,
+    queues: Mutex<BTreeMap<Address, Lanes<Sender<Envelope>>>>,
     config: Mutex<Option<Arc<Config>>>,
+}
+
+struct Lanes<T> {
+    control: T,
+    entries: T,
 }
 
 impl Links {
@@ -52,44 +57,80 @@ impl Links {
         *self.config.lock() = Some(config);
     }
 
-    /// It never waits. A link that has failed is made anew for the next message.
+    /// It never waits. Links that have failed are made anew for the next message.
     pub(super) fn send(&self, outgoing: Vec<(Address, Envelope)>, running: &Running) {
         for (address, envelope) in outgoing {
             let mut queues = self.queues.lock();
-            let key = (address, envelope.lane());
-            if queues.get(&key).is_none_or(Sender::is_closed) {
-                queues.retain(|_, queue| !queue.is_closed());
-                let config = self.config.lock().clone().expect("the server has group-name");
-                let (queue, queued) = mpsc::channel(MAX_QUEUED);
-                running.runtime.spawn(run_link(running.driver, key.clone(), config, queued));
-                queues.insert(key.clone(), queue);
+            if queues.get(&address).is_none_or(|lanes| lanes.control.is_closed()) {
+                queues.retain(|_, lanes| !lanes.control.is_closed());
+                queues.insert(address.clone(), self.open(address.clone(), running));
             }
-            queues[&key].try_send(envelope).ok();
+            let queue = match envelope.lane() {
+                Lane::Control => &queues[&address].control,
+                Lane::Entries => &queues[&address].entries,
+            };
+            queue.try_send(envelope).ok();
+        }
+    }
+
+    fn open(&self, address: Address, running: &Running) -> Lanes<Sender<Envelope>> {
+        let config = self.config.lock().clone().expect("the server has group-name");
+        let (control, queued_control) = mpsc::channel(MAX_QUEUED);
+        let (entries, queued_entries) = mpsc::channel(MAX_QUEUED);
+        let queued = Lanes { control: queued_control, entries: queued_entries };
+        running.runtime.spawn(Peer { driver: running.driver, address, config }.run(queued));
+        Lanes { control, entries }
+    }
+}
+
+/// The server at the other end of two links.
+struct Peer {
+    driver: &'static Driver,
+    address: Address,
+    config: Arc<Config>,
+}
+
+impl Peer {
+    /// A follower keeps its lane for entries open too. If it logged in only as it became the
+    /// leader, a password that has changed meanwhile would stop the group.
+    async fn run(self, mut queued: Lanes<Receiver<Envelope>>) {
+        let outcome = tokio::select! {
+            outcome = self.run_lane(&mut queued.control, MAX_IDLE) => outcome,
+            outcome = self.keep_lane(&mut queued.entries) => outcome,
+        };
+        let Err(error) = outcome else { return };
+        self.driver
+            .with_member(|member, _, _| member.note_unreachable(self.address, error.to_string()));
+        sleep(if is_refusal(&error) { RETRY_AFTER_REFUSAL } else { RETRY_AFTER }).await;
+    }
+
+    /// Entries may time out while heartbeats get through, so only a refusal ends both lanes.
+    async fn keep_lane(&self, queued: &mut Receiver<Envelope>) -> io::Result<()> {
+        loop {
+            match self.run_lane(queued, Duration::MAX).await {
+                Err(error) if !is_refusal(&error) => sleep(RETRY_AFTER).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Returns `Ok` once the link is idle.
+    async fn run_lane(
+        &self,
+        queued: &mut Receiver<Envelope>,
+        max_idle: Duration,
+    ) -> io::Result<()> {
+        let connecting = timeout(self.config.group.timeout(), connect(&self.address, &self.config));
+        let (answers, requests) = tokio::io::split(connecting.await.map_err(|_| silence())??);
+        tokio::select! {
+            sent = send_all(requests, queued, max_idle) => sent,
+            Err(error) = hear_all(answers, &self.address, self.driver) => Err(error),
         }
     }
 }
 
-async fn run_link(
-    driver: &'static Driver,
-    (address, lane): (Address, Lane),
-    config: Arc<Config>,
-    mut queued: Receiver<Envelope>,
-) {
-    let outcome = async {
-        let connecting = timeout(config.group.timeout(), connect(&address, &config));
-        let (answers, requests) = tokio::io::split(connecting.await.map_err(|_| silence())??);
-        tokio::select! {
-            sent = send_all(requests, &mut queued) => sent,
-            Err(error) = hear_all(answers, &address, driver) => Err(error),
-        }
-    };
-    let Err(error) = outcome.await else { return };
-    let is_refusal = error.kind() == ErrorKind::PermissionDenied;
-    // The other lane fails too if the server is gone, and may well work if this one has not.
-    if lane == Lane::Control {
-        driver.with_member(|member, _, _| member.note_unreachable(address, error.to_string()));
-    }
-    tokio::time::sleep(if is_refusal { RETRY_AFTER_REFUSAL } else { RETRY_AFTER }).await;
+fn is_refusal(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::PermissionDenied
 }
 
 pub(super) fn silence() -> io::Error {
@@ -117,16 +158,19 @@ async fn connect(address: &Address, config: &Config) -> io::Result<BufReader<Str
     let mut stream = log_in(address, config).await?;
     // A server that does not know the protocol finds no offset here, and sends no snapshot.
     let name = format!("name={}", config.group.name);
-    let Err(error) = call(&mut stream, &["PSYNC", MEMBER_PROTOCOL, &name]).await? else {
-        return Ok(stream);
-    };
-    Err(match error.split(' ').next() {
+    call(&mut stream, &["PSYNC", MEMBER_PROTOCOL, &name]).await?.map_err(explained)?;
+    Ok(stream)
+}
+
+/// For the error reply to a link's first command.
+pub(super) fn explained(error: String) -> io::Error {
+    match error.split(' ').next() {
         Some("LOADING" | "BUSY") => io::Error::other(format!("it answers {error}")),
         Some("NOAUTH") => refusal("it needs a password. Set masterauth"),
         Some("NOPERM") => refusal("its user lacks +psync and +replconf. Check masteruser"),
         _ if error.contains("not an integer") => refusal("it is no AmberKV with groups"),
         _ => refusal(&format!("it answers {error}")),
-    })
+    }
 }
 
 fn refusal(cause: &str) -> io::Error {
@@ -158,13 +202,13 @@ fn closed() -> io::Error {
     io::Error::new(ErrorKind::UnexpectedEof, "it has closed the connection")
 }
 
-/// Returns `Ok` once the link is idle.
 async fn send_all(
     mut sink: impl AsyncWrite + Unpin,
     queued: &mut Receiver<Envelope>,
+    max_idle: Duration,
 ) -> io::Result<()> {
     let mut buffer = Vec::new();
-    while let Ok(Some(first)) = timeout(MAX_IDLE, queued.recv()).await {
+    while let Ok(Some(first)) = timeout(max_idle, queued.recv()).await {
         buffer = framed(buffer, |buffer| first.encode(buffer));
         while buffer.len() < FULL_WRITE
             && let Ok(next) = queued.try_recv()

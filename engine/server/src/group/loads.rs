@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::links::{call, log_in, silence};
+use super::links::{call, explained, log_in, silence};
 use super::{duties, holdings};
 use crate::config::Config;
 use crate::connection::Stream;
@@ -98,7 +98,7 @@ fn download(source: &Address, config: &Config, runtime: &Handle) -> io::Result<M
     let greeting = async {
         let mut stream = log_in(source, config).await?;
         let options = ["REPLCONF", "capa", "eof", "capa", MEMBER_PROTOCOL, "rdb-only", "1"];
-        call(&mut stream, &options).await?.map_err(io::Error::other)?;
+        call(&mut stream, &options).await?.map_err(explained)?;
         io::Result::Ok(stream.into_inner())
     };
     let stream = runtime
