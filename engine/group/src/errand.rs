@@ -1,6 +1,6 @@
 //! An operator's change of members, from the first ping to the answer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use amber_replication::Address;
 use amber_replication::group::GroupAnswer;
@@ -14,6 +14,8 @@ use crate::timing::Timing;
 use crate::wire::Pong;
 
 const MIN_ADDRESSES: usize = 2;
+/// Answers are kept for so many clients, which may have gone.
+const MAX_ANSWERS: usize = 16;
 
 enum Stage {
     /// The named servers have yet to say who they are.
@@ -223,6 +225,22 @@ impl Errand {
             Some(seat) if consensus.can_change_roster() => Step::Propose(roster.without(seat.id)),
             Some(_) => Step::Wait,
         }
+    }
+}
+
+/// How errands have ended, until their clients fetch that.
+#[derive(Default)]
+pub(crate) struct Answers(VecDeque<(u64, GroupAnswer)>);
+
+impl Answers {
+    pub(crate) fn keep(&mut self, client: u64, answer: GroupAnswer) {
+        self.0.truncate(MAX_ANSWERS - 1);
+        self.0.push_front((client, answer));
+    }
+
+    pub(crate) fn take(&mut self, client: u64) -> Option<GroupAnswer> {
+        let place = self.0.iter().position(|(asker, _)| *asker == client)?;
+        self.0.remove(place).map(|(_, answer)| answer)
     }
 }
 

@@ -1,10 +1,12 @@
 //! A leader's way of making another member the leader, with no write in doubt.
 
 use amber_persist::Keeper;
+use amber_replication::Address;
 use amber_time::Uptime;
 
 use crate::MemberId;
 use crate::consensus::Consensus;
+use crate::errand::not_a_member;
 use crate::peers::Peers;
 use crate::roster::Seat;
 
@@ -17,7 +19,7 @@ pub(crate) struct Handover {
 }
 
 /// The voters that could take over from the leader now.
-pub(crate) fn heirs<'a>(
+fn heirs<'a>(
     consensus: &'a Consensus,
     peers: &'a Peers,
     now: Uptime,
@@ -27,9 +29,37 @@ pub(crate) fn heirs<'a>(
     others.filter(move |seat| peers.trouble(seat, record.group, now).is_none())
 }
 
+fn heir_at(
+    address: &Address,
+    consensus: &Consensus,
+    peers: &Peers,
+    now: Uptime,
+) -> Result<MemberId, String> {
+    let record = consensus.record();
+    let seat = consensus.roster().seat_at(address).ok_or_else(|| not_a_member(address))?;
+    if seat.id == record.member {
+        return Err(format!("ERR {address} is the leader already"));
+    } else if heirs(consensus, peers, now).any(|heir| heir == seat) {
+        return Ok(seat.id);
+    }
+    let cause = peers.trouble(seat, record.group, now).unwrap_or("it has not caught up yet".into());
+    Err(format!("ERR {address} cannot take over now: {cause}"))
+}
+
 impl Handover {
-    pub(crate) fn new(target: Option<MemberId>, deadline: Uptime) -> Self {
-        Self { target, deadline, is_paused: false }
+    pub(crate) fn begin(
+        target: Option<Address>,
+        deadline: Uptime,
+        consensus: &Consensus,
+        peers: &Peers,
+        now: Uptime,
+    ) -> Result<Self, String> {
+        let target = match target {
+            Some(address) => Some(heir_at(&address, consensus, peers, now)?),
+            None if heirs(consensus, peers, now).next().is_some() => None,
+            None => return Err("ERR No other member can take over now. See GROUP INFO".into()),
+        };
+        Ok(Self { target, deadline, is_paused: false })
     }
 
     pub(crate) fn is_paused(&self) -> bool {

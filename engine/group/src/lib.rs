@@ -9,6 +9,7 @@
 
 mod backlog;
 mod consensus;
+mod duty;
 mod errand;
 mod handover;
 mod lease;
@@ -17,12 +18,15 @@ mod member;
 mod peers;
 mod record;
 mod roster;
+mod succession;
+mod takeover;
 mod timing;
 mod view;
 mod wire;
 
+pub use duty::{Duty, Holdings};
 pub use load::{Load, MemberRuntime, install_snapshot};
-pub use member::{Duty, Holdings, Member};
+pub use member::Member;
 pub use record::{SNAPSHOT_FIELD, SnapshotPoint};
 pub use wire::{Envelope, Garbled, Lane, Pong};
 

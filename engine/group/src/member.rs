@@ -1,6 +1,5 @@
 //! A server that has `group-name`: outside a group, or in one.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
@@ -14,52 +13,25 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use crate::consensus::Consensus;
-use crate::errand::{Errand, Step, Surroundings, not_a_member};
-use crate::handover::{Handover, heirs};
+use crate::duty::{Duty, Holdings};
+use crate::errand::{Answers, Errand, Step, Surroundings};
+use crate::handover::Handover;
 use crate::load::{Load, Loads};
 use crate::peers::Peers;
 use crate::record::{Record, SnapshotPoint};
 use crate::roster::{Roster, Seat};
+use crate::succession::Succession;
 use crate::timing::{TICKS_PER_HEARTBEAT, Timing};
 use crate::wire::{Body, Envelope, Pong};
-use crate::{MemberId, view};
+use crate::{MemberId, takeover, view};
 
 /// What one hold of the lock on the data applies.
 const MAX_APPLIED_BYTES: usize = 64 << 10;
 /// How much of the entries is kept for a member that is catching up, and for one that is away.
 const BACKLOG_FOR_PRESENT: usize = 256 << 20;
 const BACKLOG_FOR_ABSENT: usize = 32 << 20;
-/// Answers are kept for so many clients, which may have gone.
-const MAX_ANSWERS: usize = 16;
 const NOT_IN_GROUP: &str =
     "ERR This server is in no group. Run GROUP CREATE, or GROUP ADD on a leader";
-
-/// What a member needs of the data. Each is done in the hold of the lock in which it is given.
-#[must_use]
-pub enum Duty {
-    /// Close every client's connection. If writes were lost, nothing more may be sent on any.
-    CloseClients {
-        has_lost_writes: bool,
-    },
-    Stand(Standing),
-    AnnounceLeader {
-        old: Address,
-        new: Address,
-    },
-    /// [`Member::take_answer`] or [`Member::count_holding`] may have changed.
-    WakeWaiters,
-    /// Have the policy catch up.
-    CatchUp,
-    /// Run the commands of these entries. Other clients may then have a turn.
-    Apply(Vec<Bytes>),
-}
-
-/// What the data holds, for a server that is asked to join a group.
-#[derive(Clone, Copy, Default)]
-pub struct Holdings {
-    pub has_keys: bool,
-    pub data_set: Option<u128>,
-}
 
 enum State {
     Outside,
@@ -80,15 +52,14 @@ pub struct Member {
     handover: Option<Handover>,
     /// With the client that has asked for it.
     errand: Option<(u64, Errand)>,
-    answers: VecDeque<(u64, GroupAnswer)>,
+    answers: Answers,
     outgoing: Vec<(Address, Envelope)>,
     ticks: usize,
     /// `None` if it has heard from none since it started, or has led since.
     heard_leader_at: Option<Uptime>,
     /// The leader's last message came while no answer could reach it, so no entries follow.
     is_unheard: bool,
-    /// A learner has caught up if it has what was committed at the last heartbeat.
-    recent_commit: u64,
+    succession: Succession,
     /// The data has writes that may never be committed.
     is_spoiled: bool,
     owed: Owed,
@@ -130,12 +101,12 @@ impl Member {
             loads: Loads::default(),
             handover: None,
             errand: None,
-            answers: VecDeque::new(),
+            answers: Answers::default(),
             outgoing: Vec::new(),
             ticks: 0,
             heard_leader_at: None,
             is_unheard: false,
-            recent_commit: 0,
+            succession: Succession::default(),
             is_spoiled: false,
             owed: Owed {
                 standing: Standing::Loading,
@@ -325,7 +296,7 @@ impl Member {
         self.tend_roster(now);
         self.ticks += 1;
         if self.ticks.is_multiple_of(TICKS_PER_HEARTBEAT) {
-            self.recent_commit = self.consensus().map_or(0, Consensus::commit);
+            self.succession.note_heartbeat(self.consensus().map_or(0, Consensus::commit));
             self.ping_all(now);
             self.avoid_leading_with_bad_log(keeper, now);
         }
@@ -489,28 +460,14 @@ impl Member {
         }
     }
 
-    /// Replaces a member whose address has a new server, one step at a time.
     fn tend_roster(&mut self, now: Uptime) {
-        let State::Active(consensus) = &mut self.state else { return };
-        if !consensus.can_change_roster() || self.handover.is_some() {
-            return;
+        if let State::Active(consensus) = &mut self.state
+            && consensus.can_change_roster()
+            && self.handover.is_none()
+            && let Some(next) = self.succession.next_roster(consensus, &self.peers, now)
+        {
+            consensus.propose_roster(&next);
         }
-        let roster = consensus.roster();
-        let is_replaced =
-            |seat: &&Seat| seat.id != self.id && roster.seat_at(&seat.address) != Some(seat);
-        let has_caught_up = |seat: &&Seat| {
-            !seat.is_voter && consensus.matched(seat.id) >= Some(self.recent_commit.max(1))
-        };
-        let next = if let Some(replaced) = roster.seats().iter().find(is_replaced) {
-            roster.without(replaced.id)
-        } else if let Some((id, address)) = self.peers.successor(roster, self.id, now) {
-            roster.with_learner(id, address.clone())
-        } else if let Some(learner) = roster.seats().iter().find(has_caught_up) {
-            roster.with_voter(learner.id)
-        } else {
-            return;
-        };
-        consensus.propose_roster(&next);
     }
 
     fn avoid_leading_with_bad_log(&mut self, keeper: &Keeper, now: Uptime) {
@@ -536,7 +493,8 @@ impl Member {
         keeper: &mut Keeper,
         now: Uptime,
     ) -> Option<GroupAnswer> {
-        self.answers.retain(|(asker, _)| *asker != client);
+        // It has stopped waiting for that one.
+        self.answers.take(client);
         let errand = match request {
             GroupRequest::HandOver { target, limit } => {
                 return Some(self.begin_handover(target, limit, now));
@@ -574,8 +532,7 @@ impl Member {
     }
 
     pub fn take_answer(&mut self, client: u64) -> Option<GroupAnswer> {
-        let place = self.answers.iter().position(|(asker, _)| *asker == client)?;
-        self.answers.remove(place).map(|(_, answer)| answer)
+        self.answers.take(client)
     }
 
     fn leading(&self) -> Result<&Consensus, String> {
@@ -614,8 +571,7 @@ impl Member {
         };
         match (step, &mut self.state) {
             (Step::Answer(answer), _) => {
-                self.answers.truncate(MAX_ANSWERS - 1);
-                self.answers.push_front((client, answer));
+                self.answers.keep(client, answer);
                 self.owed.waking = true;
                 return;
             }
@@ -629,14 +585,13 @@ impl Member {
     /// The data counts as the first entry, which the others get as a snapshot.
     fn found(&mut self, roster: Roster, keeper: &mut Keeper, now: Uptime) {
         let first = EntryId { term: 1, index: 1 };
-        let record = Record {
+        let point = SnapshotPoint {
             group: self.rng.u64(1..),
-            member: self.id,
-            term: first.term,
-            vote: raft::INVALID_ID,
+            last: first,
             roster_index: first.index,
             roster,
         };
+        let record = Record::after_snapshot(self.id, None, &point);
         tracing::info!("Forming a group from this server's data");
         let log = MemberLog::after(self.id, first);
         keeper.keep_record(record.to_string());
@@ -657,23 +612,8 @@ impl Member {
         if self.handover.is_some() {
             return Err("ERR FAILOVER already in progress.".into());
         }
-        let target = match target {
-            None if heirs(consensus, &self.peers, now).next().is_some() => None,
-            None => return Err("ERR No other member can take over now. See GROUP INFO".into()),
-            Some(address) => {
-                let seat =
-                    consensus.roster().seat_at(&address).ok_or_else(|| not_a_member(&address))?;
-                if seat.id == self.id {
-                    return Err(format!("ERR {address} is the leader already"));
-                } else if !heirs(consensus, &self.peers, now).any(|heir| heir == seat) {
-                    let trouble = self.peers.trouble(seat, consensus.record().group, now);
-                    let cause = trouble.unwrap_or("it has not caught up yet".into());
-                    return Err(format!("ERR {address} cannot take over now: {cause}"));
-                }
-                Some(seat.id)
-            }
-        };
-        self.handover = Some(Handover::new(target, now + limit.unwrap_or(self.timing.patience())));
+        let deadline = now + limit.unwrap_or(self.timing.patience());
+        self.handover = Some(Handover::begin(target, deadline, consensus, &self.peers, now)?);
         Ok(())
     }
 
@@ -711,38 +651,7 @@ impl Member {
             }
             .into());
         };
-        let others = || consensus.roster().seats().iter().filter(|seat| seat.id != self.id);
-        let answer =
-            |seat: &Seat| self.peers.answer_of(seat, now).filter(|pong| pong.group.is_some());
-        let own_vote = consensus.roster().voters().filter(|seat| seat.id == self.id).count();
-        let votes =
-            own_vote + others().filter(|seat| seat.is_voter && answer(seat).is_some()).count();
-        if standing != Standing::CutOff
-            || consensus.is_leader()
-            || votes >= consensus.roster().majority()
-        {
-            return Err("ERR The group has a majority, or had one moments ago. Use GROUP REMOVE for a member that is lost".into());
-        } else if consensus.is_bound_by_promise(now) {
-            return Err("ERR This member has only just started, and may yet hear from the others. Try again".into());
-        }
-        let is_ahead =
-            |seat: &&Seat| answer(seat).is_some_and(|pong| pong.last() > consensus.last());
-        if let Some(ahead) = others().find(is_ahead) {
-            return Err(format!(
-                "ERR {} has more of the log. Run GROUP TAKEOVER there",
-                ahead.address
-            ));
-        }
-        let missing = Vec::from_iter(
-            others().filter(|seat| answer(seat).is_none()).map(|seat| seat.address.to_string()),
-        );
-        let warning = format!(
-            "This member has the entries up to {}. Acknowledged writes that only {} had are lost, and \
-             writes that were never acknowledged may appear. If those members still run, or come \
-             back, there are two groups with different data",
-            consensus.last().index,
-            missing.join(" and "),
-        );
+        let warning = takeover::risks(consensus, standing, &self.peers, now)?;
         if !is_forced {
             return Err(format!(
                 "ERR {warning}. To go on with this member alone, run GROUP TAKEOVER FORCE"
@@ -914,19 +823,7 @@ impl Member {
                  which aof-tools reads"
             );
         }
-        let (term, vote) = self.record().map_or((0, raft::INVALID_ID), |old| (old.term, old.vote));
-        let (roster_index, roster) = match self.record() {
-            Some(old) if old.roster_index > point.roster_index => (old.roster_index, &old.roster),
-            _ => (point.roster_index, &point.roster),
-        };
-        let record = Record {
-            group: point.group,
-            member: self.id,
-            term: term.max(point.last.term),
-            vote: if term >= point.last.term { vote } else { raft::INVALID_ID },
-            roster_index,
-            roster: roster.clone(),
-        };
+        let record = Record::after_snapshot(self.id, self.record(), point);
         // The roster is committed, so it also holds for the old log, which a crash may leave.
         keeper.keep_record(record.to_string());
         // The old log goes to the archive, which has only what is committed.

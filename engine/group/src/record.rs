@@ -34,6 +34,23 @@ pub struct SnapshotPoint {
 }
 
 impl Record {
+    /// For a log that begins at `point`. Whatever is newer in the `old` record stays.
+    pub(crate) fn after_snapshot(
+        member: MemberId,
+        old: Option<&Self>,
+        point: &SnapshotPoint,
+    ) -> Self {
+        let (term, vote) = match old {
+            Some(old) if old.term >= point.last.term => (old.term, old.vote),
+            _ => (point.last.term, raft::INVALID_ID),
+        };
+        let (roster_index, roster) = match old {
+            Some(old) if old.roster_index > point.roster_index => (old.roster_index, &old.roster),
+            _ => (point.roster_index, &point.roster),
+        };
+        Self { group: point.group, member, term, vote, roster_index, roster: roster.clone() }
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut lines = text.lines();
         let mut field = |name: &str| lines.next()?.strip_prefix(name)?.strip_prefix(' ');
