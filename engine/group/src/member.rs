@@ -319,9 +319,11 @@ impl Member {
             return self.receive(envelope, keeper, now);
         }
         match (mem::replace(&mut envelope.body, Body::HandOver), &mut self.state) {
-            (Body::Ping { copy }, state) => {
+            (Body::Ping { copy, source }, state) => {
                 if is_of_group && copy == Some(self.process) && matches!(state, State::Active(_)) {
                     self.leave("its folder is a copy of another member's", keeper);
+                } else if is_of_group && let Ok(source) = Address::parse_joined(source.as_bytes()) {
+                    self.peers.note_caller(envelope.from, source, now);
                 }
                 return Some(self.pong(envelope.from, keeper, now));
             }
@@ -414,9 +416,10 @@ impl Member {
 
     fn send(&mut self, to: MemberId, body: Body, now: Uptime) {
         let Some(consensus) = self.consensus() else { return };
-        let Some(seat) = consensus.roster().seat(to) else { return };
+        let listed = consensus.roster().seat(to).map(|seat| &seat.address);
+        let Some(address) = listed.or_else(|| self.peers.caller(to)) else { return };
         let envelope = consensus.envelope(to, self.peers.settled(to), self.databases, body, now);
-        self.outgoing.push((seat.address.clone(), envelope));
+        self.outgoing.push((address.clone(), envelope));
     }
 
     fn ping_all(&mut self, now: Uptime) {
@@ -426,14 +429,19 @@ impl Member {
             Vec::from_iter(roster.iter().flat_map(Roster::addresses).chain(of_errand).cloned());
         addresses.sort();
         addresses.dedup();
-        self.peers.keep_only(&addresses, roster.as_ref());
+        self.peers.keep_only(&addresses, roster.as_ref(), now);
         for address in addresses {
             let seat = roster.as_ref().and_then(|roster| roster.seat_at(&address));
             match seat.zip(roster.as_ref()) {
                 Some((seat, _)) if seat.id == self.id => {}
                 Some((seat, roster)) => {
                     let copy = self.peers.copy_at(&address, roster, (self.id, self.process), now);
-                    self.send(seat.id, Body::Ping { copy }, now);
+                    let source = roster.seat(self.id).map(|own| own.address.to_string());
+                    self.send(
+                        seat.id,
+                        Body::Ping { copy, source: source.unwrap_or_default() },
+                        now,
+                    );
                 }
                 None => self.outgoing.push((address, Envelope::ping_from_stranger(self.id))),
             }

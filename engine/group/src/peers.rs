@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use amber_replication::Address;
 use amber_time::Uptime;
 
-use crate::roster::{Roster, Seat};
+use crate::roster::{MAX_ADDRESSES, Roster, Seat};
 use crate::timing::Timing;
 use crate::wire::Pong;
 use crate::{GroupId, MemberId};
+
+/// Room for all members, and for those that they have replaced.
+const MAX_CALLERS: usize = 4 * MAX_ADDRESSES;
 
 #[derive(Default)]
 struct Contact {
@@ -23,11 +26,30 @@ pub(crate) struct Peers {
     contacts: BTreeMap<Address, Contact>,
     /// The highest index that each member has had settled.
     settled: BTreeMap<MemberId, u64>,
+    /// Who of the group has pinged lately, and from where. A member that was away must answer a
+    /// leader or a candidate that its own roster does not have yet.
+    callers: BTreeMap<MemberId, (Address, Uptime)>,
 }
 
 impl Peers {
     pub(crate) fn new(timing: Timing, databases: usize) -> Self {
-        Self { timing, databases, contacts: BTreeMap::new(), settled: BTreeMap::new() }
+        Self {
+            timing,
+            databases,
+            contacts: BTreeMap::new(),
+            settled: BTreeMap::new(),
+            callers: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn note_caller(&mut self, member: MemberId, address: Address, now: Uptime) {
+        if self.callers.len() < MAX_CALLERS {
+            self.callers.insert(member, (address, now));
+        }
+    }
+
+    pub(crate) fn caller(&self, member: MemberId) -> Option<&Address> {
+        self.callers.get(&member).map(|(address, _)| address)
     }
 
     pub(crate) fn note_answer(&mut self, address: Address, pong: Pong, now: Uptime) {
@@ -50,7 +72,13 @@ impl Peers {
         self.contacts.remove(address);
     }
 
-    pub(crate) fn keep_only(&mut self, addresses: &[Address], roster: Option<&Roster>) {
+    pub(crate) fn keep_only(
+        &mut self,
+        addresses: &[Address],
+        roster: Option<&Roster>,
+        now: Uptime,
+    ) {
+        self.callers.retain(|_, (_, called_at)| now - *called_at <= self.timing.timeout);
         self.contacts.retain(|address, _| addresses.contains(address));
         self.settled.retain(|id, _| roster.is_some_and(|roster| roster.seat(*id).is_some()));
     }

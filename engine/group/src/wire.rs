@@ -61,9 +61,12 @@ pub struct Envelope {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Body {
-    /// It is answered with a [`Pong`]. The process `copy` runs on a copy of another member's folder.
+    /// It is answered with a [`Pong`].
     Ping {
+        /// That process runs on a copy of another member's folder.
         copy: Option<u64>,
+        /// The sender's `HOST:PORT`, or nothing.
+        source: String,
     },
     Raft(RaftMessage),
     /// The leader, at `HOST:PORT`, no longer has the entries up to `index`. It has a snapshot.
@@ -114,7 +117,7 @@ pub struct Pong {
 impl Envelope {
     /// For a server whose id is not known yet.
     pub(crate) fn ping_from_stranger(from: MemberId) -> Self {
-        let body = Body::Ping { copy: None };
+        let body = Body::Ping { copy: None, source: String::new() };
         Self {
             group: 0,
             from,

@@ -121,7 +121,7 @@ impl Forger {
         let head = encode!(group, from, to.own_id, to.term, seen, common, sent_at, lease_until);
         let source = address(self.rng.usize(..=MACHINES)).to_string();
         let body = match self.rng.u32(..20) {
-            0 => encode!(0_u8, Some(self.near(0))),
+            0 => encode!(0_u8, Some(self.near(0)), source),
             1 => encode!(2_u8, source, self.near(to.last_index)),
             2 => encode!(3_u8),
             _ => self.raft_message(to),
