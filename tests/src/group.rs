@@ -235,7 +235,9 @@ impl Group {
                 let info = self.info(place);
                 info.get("role") == "follower"
                     && info.get("state") == "following"
-                    && ["id", "term", "voters"].iter().all(|name| info.get(name) == ahead.get(name))
+                    && ["id", "term", "voters", "voters_up"]
+                        .iter()
+                        .all(|name| info.get(name) == ahead.get(name))
                     && info.number("applied_index") >= ahead.number("last_index")
             };
             let is_whole = ahead.number("voters_up") == self.running().len() as u64
