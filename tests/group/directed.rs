@@ -1,13 +1,14 @@
 //! Schedules that have shown a bug, written out so that no change to the simulation loses them.
 
 use amber_disk::Outage;
+use amber_simulated::address;
 
 use crate::Event;
 use crate::clock::{MILLISECOND, Micros, TIMEOUT};
 use crate::connection::Connection;
 use crate::history::Request;
-use crate::machine::Part;
-use crate::schedule::Schedule;
+use crate::machine::{Part, Task};
+use crate::schedule::{Fault, Schedule};
 use crate::world::MACHINES;
 
 #[test]
@@ -75,4 +76,44 @@ fn nobody_joins_a_group_that_its_founder_has_yet_to_store() {
     assert_eq!(schedule.view(1).id, None);
     schedule.world.end(0, Outage::ProcessCrash, 0);
     schedule.await_whole_group();
+}
+
+#[test]
+fn a_member_that_was_away_follows_a_leader_that_has_joined_meanwhile() {
+    let (mut schedule, old) = (1..)
+        .map(|seed| Schedule::new(seed, None))
+        .map(|mut schedule| (schedule.await_whole_group(), schedule))
+        .find_map(|(old, it)| (it.view(old).members.len() == 3).then_some((it, old)))
+        .expect("some groups have three members");
+    let (absent, new) = ((old + 1) % 3, 3);
+    schedule.world.network.isolate(absent, Micros::MAX);
+    schedule.world.plan(new, Task::Start, 0);
+    schedule.world.run_for(TIMEOUT);
+    schedule.world.operate(old, format!("GROUP ADD {}", address(new)));
+    schedule.wait_for("a handover to the new member", |schedule| {
+        schedule.world.operate(old, format!("FAILOVER TO host {}", address(new).port));
+        schedule.world.leaders().any(|leader| leader == new)
+    });
+    schedule.mend();
+    schedule.await_agreement();
+    assert_eq!(schedule.await_whole_group(), new);
+    assert_eq!(schedule.check_history().err(), None);
+}
+
+/// Its next segment used to begin after an entry that the one before had never taken.
+#[test]
+fn a_leader_that_exits_with_a_stuck_log_and_a_rewrite_queued_fetches_what_it_lacks() {
+    let mut schedule = Schedule::new(1, None);
+    let leader = schedule.await_whole_group();
+    let world = &mut schedule.world;
+    world.machines[leader].disk.set_free_space(Some(10_000));
+    world.operate(leader, format!("SET missed {}", "x".repeat(100_000)));
+    world.operate(leader, "BGREWRITEAOF".into());
+    let id = schedule.view(leader).own_id;
+    schedule.inject(Fault::Shutdown, leader);
+    schedule.world.run_for(2 * TIMEOUT);
+    schedule.mend();
+    schedule.await_agreement();
+    assert_eq!(schedule.view(leader).own_id, id);
+    assert_eq!(schedule.check_history().err(), None);
 }

@@ -93,7 +93,7 @@ impl MemberLog {
 
     /// Reads up to the first fault, which is for [`scan`](crate::scan) to judge. It keeps every entry
     /// that is not known to be committed, and earlier ones for as long as all take `kept_bytes`.
-    /// `None` if no member wrote the end of the log.
+    /// `None` if no member wrote the end of the log, or its entries have a gap.
     pub fn read(
         disk: &dyn Disk,
         source: &Source,
@@ -103,16 +103,17 @@ impl MemberLog {
         let mut reader: Option<EntryReader> = None;
         let mut has_other_commands = false;
         for (path, id, mark) in &segments {
-            let earlier = reader.take().filter(|earlier| earlier.leads_to(mark));
+            let earlier = reader.take().filter(|earlier| earlier.log.member == mark.member);
             let reader =
                 reader.insert(earlier.unwrap_or_else(|| EntryReader::new(mark, kept_bytes)));
+            reader.has_gap |= reader.log.last() != mark.after;
             has_other_commands = reader.read(&*disk.open(path, Access::Read)?, *id)?;
         }
         // A torn tail can begin like a command too.
         if has_other_commands && check(disk, source)?.redis_wrote_last() {
             return Ok(None);
         }
-        let Some(EntryReader { mut log, .. }) = reader else { return Ok(None) };
+        let Some(EntryReader { mut log, has_gap: false, .. }) = reader else { return Ok(None) };
         let first_uncommitted = log.uncommitted().next().map(|entry| entry.place);
         log.commit_point = first_uncommitted.and_then(|place| {
             let (path, ..) = segments.into_iter().find(|(_, id, _)| *id == place.segment)?;
@@ -193,17 +194,15 @@ struct EntryReader {
     log: MemberLog,
     bytes: usize,
     kept_bytes: usize,
+    has_gap: bool,
 }
 
 impl EntryReader {
     /// A member's log begins with a base, or with the data that its group was formed from. Either
     /// is committed.
     fn new(mark: &MemberMark, kept_bytes: usize) -> Self {
-        Self { log: MemberLog::after(mark.member, mark.after), bytes: 0, kept_bytes }
-    }
-
-    fn leads_to(&self, mark: &MemberMark) -> bool {
-        self.log.member == mark.member && self.log.last() == mark.after
+        let log = MemberLog::after(mark.member, mark.after);
+        Self { log, bytes: 0, kept_bytes, has_gap: false }
     }
 
     /// Tells whether something like a command follows the last frame.
@@ -237,6 +236,7 @@ impl EntryReader {
     }
 
     fn push(&mut self, entry: StoredEntry) {
+        self.has_gap |= self.log.last().index.checked_add(1) != Some(entry.id.index);
         self.bytes += size_of(&entry);
         self.log.entries.push_back(entry);
     }

@@ -115,3 +115,12 @@ fn all_stands_once_redis_or_a_lone_server_has_gone_on() {
     log.segments.push(Segment::new(SegmentId::new(2), Some(log.segments[0].as_predecessor())));
     assert_eq!(log.committed_end(), None);
 }
+
+#[test]
+fn a_log_that_lacks_an_entry_is_no_members() {
+    let with_gap = || Log { last: EntryId { term: 1, index: 2 }, ..Log::new().entry(0, b"a") };
+    for log in [with_gap().segment(1), with_gap().entry(1, b"c")] {
+        let (disk, source) = log.store();
+        assert!(MemberLog::read(&disk, &source, 0).unwrap().is_none());
+    }
+}

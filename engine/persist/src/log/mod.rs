@@ -120,6 +120,8 @@ pub(crate) struct Log {
     /// `Some` while it is a group's Raft log.
     entries: Option<Entries>,
     tickets: Tickets,
+    /// An entry was dropped as the open log is about to close. Nothing may follow the gap.
+    lacks_entry: bool,
     spare: Vec<u8>,
     scratch: Vec<u8>,
     /// The memory of the buffers that the write under way has taken.
@@ -397,12 +399,13 @@ impl Log {
     fn drop_unwritable(&mut self) {
         let closing =
             || self.queue.iter().any(|item| matches!(item, Item::Close(_) | Item::Abandon));
-        if self.segment.is_none() || (self.is_stuck() && closing()) {
+        if self.segment.is_none() || self.lacks_entry || (self.is_stuck() && closing()) {
             loop {
-                if self.drop_needless_step() {
+                if self.drop_needless_step() || self.drop_cut_after_gap() {
                     continue;
                 }
                 let Some(Item::Batch(batch)) = self.queue.front() else { break };
+                self.lacks_entry |= batch.entry.is_some() && self.segment.is_some();
                 self.released = batch.end;
                 // The base of the next log has it, or else no log ever counts as having it.
                 self.tickets.note_written(batch.entry.map(|(_, ticket)| ticket));
@@ -414,6 +417,11 @@ impl Log {
                 self.queue.pop_front();
             }
         }
+    }
+
+    /// Its segment would claim to follow an entry that the log lacks. Its rewrite is given up already.
+    fn drop_cut_after_gap(&mut self) -> bool {
+        self.lacks_entry && self.queue.pop_front_if(|item| matches!(item, Item::Cut(..))).is_some()
     }
 
     pub(crate) fn finish_write(&mut self, written: Written, policy: SyncPolicy, now: Now) {
@@ -562,11 +570,12 @@ impl Log {
         let old = self.segment.clone();
         let db = self.db;
         // A log that was stuck may still have entries that were to be discarded.
-        let commit = if let (Item::Close(commit), false) = (&item, self.is_stuck()) {
-            *commit
-        } else {
-            None
-        };
+        let commit =
+            if let (Item::Close(commit), false) = (&item, self.is_stuck() || self.lacks_entry) {
+                *commit
+            } else {
+                None
+            };
         self.switching = true;
         Some(match (item, old) {
             (Item::Cut(id, mark), Some(old)) => DiskJob::new(move || {
@@ -633,6 +642,7 @@ impl Log {
         self.written = self.written.max(self.released);
         self.released = self.written;
         self.segment = None;
+        self.lacks_entry = false;
         self.switching = false;
         self.dirty_since = None;
         self.has_unsynced_identity = false;
