@@ -117,3 +117,25 @@ fn a_leader_that_exits_with_a_stuck_log_and_a_rewrite_queued_fetches_what_it_lac
     assert_eq!(schedule.view(leader).own_id, id);
     assert_eq!(schedule.check_history().err(), None);
 }
+
+/// Whoever installed it would take that entry for committed, and refuse what replaces it.
+#[test]
+fn a_snapshot_leaves_out_a_change_of_members_that_is_not_committed() {
+    let mut schedule = Schedule::new(1, None);
+    let leader = schedule.await_whole_group();
+    for at in 0..MACHINES {
+        schedule.world.machines[at].hold(Part::Disk, Micros::MAX);
+    }
+    let follower = address((leader + 1) % 3);
+    schedule.world.operate(leader, format!("GROUP REMOVE {follower}"));
+    schedule.world.run_for(TIMEOUT / 2);
+    let view = schedule.view(leader);
+    assert_eq!(view.last_index, view.commit_index + 1);
+
+    let point = schedule.world.act(leader, |process| {
+        process.server.hold(|engine, host| host.folder.with(engine.data()).snapshot_point())
+    });
+    let point = point.flatten().expect("it leads").to_string();
+    assert!(point.contains(&format!(" {}:{} ", view.term, view.commit_index)), "{point}");
+    assert_eq!(point.matches("voter").count(), view.members.len(), "{point}");
+}

@@ -384,7 +384,7 @@ impl Consensus {
     }
 
     /// For a leader that serves. Makes entries of all the effects that the keeper has, and returns
-    /// the last.
+    /// the last. A change of members after it is left out, as the gate does not wait for that.
     pub(crate) fn proposed_point(
         &mut self,
         keeper: &mut Keeper,
@@ -393,10 +393,12 @@ impl Consensus {
         while self.propose_effects(keeper, true) {
             self.settle(keeper, now);
         }
+        let (last_proposal, _) = *self.proposals.back()?;
+        let index = last_proposal.max(self.commit());
         let unsettled = self.node.store().after(self.commit().max(self.record.roster_index));
-        let pending = unsettled.rev().find_map(roster_in);
+        let pending = unsettled.rev().filter(|entry| entry.index <= index).find_map(roster_in);
         let roster = pending.unwrap_or_else(|| self.roster().clone());
-        let point = self.point_at(self.last(), roster);
+        let point = self.point_at(self.node.store().id_at(index), roster);
         (self.is_serving() && !self.is_transferring()).then_some(point)
     }
 }

@@ -253,7 +253,7 @@ impl FolderWithData<'_> {
         self.folder.with_member(|member, keeper, now| member.next_duty(keeper, &mut self.data, now))
     }
 
-    pub(crate) fn snapshot_point(&mut self) -> Option<SnapshotPoint> {
+    pub fn snapshot_point(&mut self) -> Option<SnapshotPoint> {
         let data = &mut self.data;
         self.folder.with_member(|member, keeper, now| member.snapshot_point(keeper, data, now))
     }
