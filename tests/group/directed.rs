@@ -7,9 +7,9 @@ use crate::Event;
 use crate::clock::{MILLISECOND, Micros, TIMEOUT};
 use crate::connection::Connection;
 use crate::history::Request;
-use crate::machine::{Part, Task};
+use crate::machine::{Loading, Part, Task};
 use crate::schedule::{Fault, Schedule};
-use crate::world::MACHINES;
+use crate::world::{MACHINES, World};
 
 #[test]
 fn a_key_that_expires_in_a_handover_does_not_come_back_by_a_slower_clock() {
@@ -138,4 +138,31 @@ fn a_snapshot_leaves_out_a_change_of_members_that_is_not_committed() {
     let point = point.flatten().expect("it leads").to_string();
     assert!(point.contains(&format!(" {}:{} ", view.term, view.commit_index)), "{point}");
     assert_eq!(point.matches("voter").count(), view.members.len(), "{point}");
+}
+
+#[test]
+fn a_member_keeps_its_id_if_its_log_is_stuck_when_a_snapshot_has_come() {
+    let mut schedule = Schedule::new(1, None);
+    let leader = schedule.await_whole_group();
+    let behind = (leader + 1) % 3;
+    let id = schedule.view(behind).own_id;
+    schedule.world.network.isolate(behind, Micros::MAX);
+    schedule.serve_for(TIMEOUT);
+    (0..3).for_each(|at| schedule.world.operate(at, "BGREWRITEAOF".into()));
+    schedule.world.run_for(TIMEOUT);
+    (0..3).for_each(|at| schedule.world.end(at, Outage::ProcessCrash, 0));
+    schedule.wait_for("a write", Schedule::is_write_taken);
+    schedule.mend();
+    let is_staged = |world: &World| {
+        let loading = world.machines[behind].process.as_ref().and_then(|it| it.loading.as_ref());
+        matches!(loading, Some(Loading::Fetching { fetch, .. }) if fetch.is_staged())
+    };
+    assert!(schedule.world.run_until(10 * TIMEOUT, is_staged));
+    schedule.world.machines[behind].disk.set_free_space(Some(0));
+    schedule.world.run_for(TIMEOUT);
+    assert!(schedule.view(behind).trouble.is_some());
+    schedule.mend();
+    schedule.await_agreement();
+    assert_eq!(schedule.view(behind).own_id, id);
+    assert_eq!(schedule.check_history().err(), None);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use amber_persist::{Keeper, LogReload, NotNow, Policy, Runtime, StagedBase};
+use amber_persist::{Keeper, LogReload, Policy, Runtime, StagedBase};
 use amber_replication::Address;
 use amber_time::Uptime;
 
@@ -123,15 +123,13 @@ pub fn install_snapshot<R: MemberRuntime>(
         runtime.change(|keeper, _, now| base.hand_in(keeper, now));
         return false;
     };
-    let outcome = if runtime
-        .when(|keeper| keeper.is_at_rest() || keeper.progress().stuck, Keeper::is_at_rest)
-    {
-        runtime.change(|keeper, _, _| keeper.resume_member(&log));
-        policy.adopt_snapshot(runtime, staged, Some(base))
-    } else {
+    if !runtime.when(|keeper| keeper.is_at_rest() || keeper.progress().stuck, Keeper::is_at_rest) {
         runtime.change(|keeper, _, now| base.hand_in(keeper, now));
-        Err(NotNow::LogStuck.into())
-    };
+        runtime.with_member(|member, _, now| member.cancel_install(now));
+        return false;
+    }
+    runtime.change(|keeper, _, _| keeper.resume_member(&log));
+    let outcome = policy.adopt_snapshot(runtime, staged, Some(base));
     let outcome = outcome.map(|()| log).map_err(|error| error.to_string());
     runtime.with_member(|member, keeper, now| member.finish_install(outcome, keeper, now))
 }

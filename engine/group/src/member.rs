@@ -840,6 +840,12 @@ impl Member {
         Some(MemberLog::after(self.id, point.last))
     }
 
+    /// For a log that is stuck. It is still the member's, and is loaded again once it is at rest.
+    pub(crate) fn cancel_install(&mut self, now: Uptime) {
+        self.loads.fail_fetch("its log cannot be written", now);
+        self.loads.set_reload_due(true);
+    }
+
     pub(crate) fn finish_install(
         &mut self,
         outcome: Result<MemberLog, String>,
